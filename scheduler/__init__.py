@@ -1,0 +1,1 @@
+"""podberth: a second Kubernetes scheduler and NoExecute taint manager."""

@@ -1,0 +1,1 @@
+"""Questions put to placement and eviction: explain, plan, lint."""

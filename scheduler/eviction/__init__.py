@@ -1,0 +1,1 @@
+"""Taint clocks and deadlines. No I/O, no clock."""

@@ -1,0 +1,1 @@
+"""All HTTP to the API server: credentials, requests, list-and-watch, the Lease."""

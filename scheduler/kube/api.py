@@ -1,0 +1,52 @@
+"""What the rest of podberth knows of the API server: requests, streams and the ways in which they fail."""
+
+from collections.abc import AsyncGenerator
+from typing import Protocol
+
+JSON = "application/json"
+MERGE_PATCH = "application/merge-patch+json"
+STRATEGIC_PATCH = "application/strategic-merge-patch+json"
+
+REQUEST_TIMEOUT = 10.0
+
+
+class KubeError(Exception):
+    """Talking to the cluster failed. The text is fit to show to a user."""
+
+
+class BadCredentials(KubeError):
+    """The kubeconfig, a file that it names or its exec plugin cannot be used."""
+
+
+class Unreachable(KubeError):
+    """No reply came. A write may or may not have happened."""
+
+
+class Refused(KubeError):
+    """The server answered with an error status."""
+
+    def __init__(self, status: int, message: str, retry_after: float | None = None) -> None:
+        super().__init__(f"the API server answered {status}: {message}")
+        self.status = status
+        self.message = message
+        self.retry_after = retry_after
+
+    @property
+    def is_definite(self) -> bool:
+        """Whether this request surely changed nothing. After a 5xx, the write may still have been stored."""
+        return self.status < 500 and self.status != 408
+
+
+class Api(Protocol):
+    """`Client` is the real one; a simulation brings its own."""
+
+    async def request(
+        self, method: str, path: str, body: object = None, *, content_type: str = JSON, timeout: float = REQUEST_TIMEOUT
+    ) -> bytes:
+        """Send `body` as JSON and return the body of a 2xx reply, or raise a `KubeError`."""
+
+    def stream(self, path: str, *, timeout: float) -> AsyncGenerator[bytes, None]:
+        """GET `path` and yield the reply in chunks as they come, the first one empty: the server has accepted."""
+
+    def server_offset(self) -> float:
+        """What to add to an API time (Unix seconds) to get our monotonic time. It errs towards later."""

@@ -1,0 +1,1 @@
+"""Slim typed records of Kubernetes objects, and the arithmetic on them."""

@@ -1,0 +1,1 @@
+"""A local control plane with a stand-in kubelet, and the demo."""

@@ -1,0 +1,1 @@
+"""The running process: watches in, writes out, metrics and health."""
