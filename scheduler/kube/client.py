@@ -1,0 +1,177 @@
+"""Requests and streams to the real API server."""
+
+import asyncio
+import contextlib
+import os
+import time
+from collections import Counter
+from collections.abc import AsyncGenerator
+from email.utils import parsedate_to_datetime
+from typing import Self
+
+import aiohttp
+import msgspec
+from yarl import URL
+
+from scheduler.kube.api import JSON, REQUEST_TIMEOUT, BadCredentials, Refused, Unreachable
+from scheduler.kube.credentials import Credentials
+from scheduler.kube.proxy import choose_proxy
+
+CONNECT_TIMEOUT = 5.0
+RELOAD_PAUSE = 1.0
+_FAILURES = (aiohttp.ClientError, OSError, TimeoutError)
+
+
+class _Status(msgspec.Struct):
+    message: str
+
+
+class Client:
+    """One pool of connections. It retries nothing: whether a request may be sent again is the caller's to say."""
+
+    def __init__(self, credentials: Credentials) -> None:
+        self.credentials = credentials
+        self.replies: Counter[tuple[str, int]] = Counter()  # By method and status; 0 stands for no reply.
+        self._proxy = choose_proxy(credentials.server, credentials.proxy_url, os.environ)
+        self._reloading: asyncio.Task[None] | None = None
+        self._reload_fault: BadCredentials | None = None
+        self._reload_after = 0.0
+        self._date = ("", 0.0)
+        self._users: Counter[aiohttp.ClientSession] = Counter()
+        self._session: aiohttp.ClientSession
+
+    async def __aenter__(self) -> Self:
+        self._session = self._new_session()
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        for session in {self._session, *self._users}:
+            await session.close()
+
+    async def request(
+        self, method: str, path: str, body: object = None, *, content_type: str = JSON, timeout: float = REQUEST_TIMEOUT
+    ) -> bytes:
+        data = None if body is None else msgspec.json.encode(body)
+        session = self._borrow()
+        try:
+            async with asyncio.timeout(timeout), await self._send(session, method, path, data, content_type) as reply:
+                await self._check(method, reply)
+                return await reply.read()
+        except _FAILURES as fault:
+            raise self._failed(session, method, fault) from fault
+        finally:
+            await self._give_back(session)
+
+    async def stream(self, path: str, *, timeout: float) -> AsyncGenerator[bytes, None]:
+        deadline = asyncio.get_running_loop().time() + timeout
+        session = self._borrow()
+        try:
+            async with asyncio.timeout_at(deadline):
+                reply = await self._send(session, "GET", path, None, JSON)
+            async with reply:
+                async with asyncio.timeout_at(deadline):
+                    await self._check("GET", reply)
+                yield b""
+                while True:
+                    async with asyncio.timeout_at(deadline):
+                        chunk = await reply.content.readany()
+                    if not chunk:
+                        return
+                    yield chunk
+        except _FAILURES as fault:
+            raise self._failed(session, "GET", fault) from fault
+        finally:
+            await self._give_back(session)
+
+    def server_offset(self) -> float:
+        date, received = self._date
+        # The server's clock read at least `date` when the reply came. With no Date, API times count as far ahead.
+        return received - parsedate_to_datetime(date).timestamp() if date else time.monotonic()
+
+    def _new_session(self) -> aiohttp.ClientSession:
+        return aiohttp.ClientSession(
+            # No limit: a request that waited here for a connection could go out after our right to write had ended.
+            connector=aiohttp.TCPConnector(ssl=self.credentials.tls, limit=0),
+            cookie_jar=aiohttp.DummyCookieJar(),
+            timeout=aiohttp.ClientTimeout(sock_connect=CONNECT_TIMEOUT),
+            read_bufsize=1 << 18,
+        )
+
+    def _send(
+        self, session: aiohttp.ClientSession, method: str, path: str, data: bytes | None, content_type: str
+    ) -> "aiohttp.client._RequestContextManager":
+        credentials = self.credentials
+        if time.time() > credentials.stale_at:
+            self._reload()
+        return session.request(
+            method,
+            URL(credentials.server + path, encoded=True),
+            data=data,
+            headers=[
+                *credentials.headers,
+                ("Content-Type", content_type),
+                ("Accept", JSON),
+                ("Accept-Encoding", "identity"),
+                ("User-Agent", "podberth"),
+            ],
+            allow_redirects=False,
+            proxy=self._proxy,
+            server_hostname=credentials.tls_server_name,
+        )
+
+    async def _check(self, method: str, reply: aiohttp.ClientResponse) -> None:
+        self.replies[method, reply.status] += 1
+        if (date := reply.headers.get("Date")) and date != self._date[0]:
+            self._date = (date, time.monotonic())
+        if reply.status < 300:
+            return
+        body = await reply.read()
+        try:
+            message = msgspec.json.decode(body, type=_Status).message
+        except msgspec.DecodeError:
+            message = body[:200].decode(errors="replace").strip()
+        if reply.status == 401:
+            await asyncio.shield(self._reload())
+            message += f" ({self._reload_fault})" if self._reload_fault else ""
+        wait = reply.headers.get("Retry-After", "")
+        raise Refused(reply.status, message, float(wait) if wait.isdecimal() else None)
+
+    def _failed(self, session: aiohttp.ClientSession, method: str, fault: BaseException) -> Unreachable:
+        self.replies[method, 0] += 1
+        if isinstance(fault, TimeoutError) and session is self._session:
+            self._session = self._new_session()  # Whatever silenced this connection took the idle ones too.
+        # A proxy's refusal prints the request, headers and all.
+        cause = f"status {fault.status}" if isinstance(fault, aiohttp.ClientResponseError) else str(fault)
+        return Unreachable(f"cannot reach {self.credentials.server}: {cause or 'no reply in time'}")
+
+    def _borrow(self) -> aiohttp.ClientSession:
+        self._users[self._session] += 1
+        return self._session
+
+    async def _give_back(self, session: aiohttp.ClientSession) -> None:
+        self._users[session] -= 1
+        if not self._users[session]:
+            del self._users[session]
+            if session is not self._session:
+                await session.close()
+
+    def _reload(self) -> asyncio.Task[None]:
+        if self._reloading is None or (self._reloading.done() and time.monotonic() > self._reload_after):
+            self._reloading = asyncio.create_task(self._load_again())
+        return self._reloading
+
+    async def _load_again(self) -> None:
+        try:
+            fresh = await asyncio.to_thread(self.credentials.reload)
+            if fresh.server != self.credentials.server:
+                raise BadCredentials(f"context {fresh.context!r} now names another server")
+        except BadCredentials as fault:
+            self._reload_fault = fault
+        else:
+            self.credentials, self._reload_fault = fresh, None
+            # A client certificate is shown once for each connection, so the old ones must go.
+            old, self._session = self._session, self._new_session()
+            if old not in self._users:
+                with contextlib.suppress(*_FAILURES):
+                    await old.close()
+        self._reload_after = time.monotonic() + RELOAD_PAUSE

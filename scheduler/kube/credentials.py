@@ -1,0 +1,186 @@
+"""Where the API server is, how to trust it, and who we are."""
+
+import math
+import os
+import ssl
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from datetime import datetime
+from pathlib import Path
+
+import msgspec
+
+from scheduler.kube.api import BadCredentials
+from scheduler.kube.kubeconfig import ClusterEntry, Context, ExecPlugin, UserEntry, find_files, read_context
+
+SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
+TOKEN_FILE_SECONDS = 60
+EXEC_TIMEOUT = 120
+
+
+@dataclass(frozen=True)
+class Credentials:
+    """Loading blocks: it reads files and may run an exec plugin."""
+
+    context: str
+    server: str
+    namespace: str
+    tls: ssl.SSLContext
+    tls_server_name: str | None
+    proxy_url: str | None
+    headers: tuple[tuple[str, str], ...] = field(repr=False)
+    stale_at: float  # Unix seconds.
+    reload: Callable[[], "Credentials"] = field(repr=False)
+
+    @staticmethod
+    def load(kubeconfig: str | Path | None = None, context: str | None = None) -> "Credentials":
+        """As kubectl does: the file given, `$KUBECONFIG`, `~/.kube/config`, else the pod's service account."""
+        if not (paths := find_files(kubeconfig)):
+            if context:
+                raise BadCredentials(f"there is no kubeconfig in which to find the context {context!r}")
+            return _resolve(_in_cluster(), _in_cluster)
+        first = read_context(paths, context)
+
+        def again() -> Context:
+            # By name: a later `kubectl config use-context` must not move a running process to another cluster.
+            return read_context(paths, first.name)
+
+        return _resolve(first, again)
+
+
+class _Issued(msgspec.Struct, rename="camel"):
+    token: str = ""
+    client_certificate_data: str = ""
+    client_key_data: str = ""
+    expiration_timestamp: datetime | None = None
+
+
+class _ExecCredential(msgspec.Struct):
+    status: _Issued
+
+
+def _in_cluster() -> Context:
+    host, port = os.environ.get("KUBERNETES_SERVICE_HOST"), os.environ.get("KUBERNETES_SERVICE_PORT")
+    if not (host and port):
+        raise BadCredentials("no cluster to talk to: give --kubeconfig, set KUBECONFIG, or run inside a pod")
+    namespace = SERVICE_ACCOUNT / "namespace"
+    server = f"https://[{host}]:{port}" if ":" in host else f"https://{host}:{port}"
+    return Context(
+        "in-cluster",
+        namespace.read_text().strip() if namespace.exists() else "default",
+        ClusterEntry(server, certificate_authority="ca.crt"),
+        SERVICE_ACCOUNT,
+        UserEntry(token_file="token"),
+        SERVICE_ACCOUNT,
+    )
+
+
+def _resolve(context: Context, again: Callable[[], Context]) -> Credentials:
+    cluster, user = context.cluster, context.user
+    try:
+        issued, stale_at = _identity(context)
+        tls = _tls(context, issued)
+    except (OSError, ValueError) as fault:
+        raise BadCredentials(f"context {context.name!r}: cannot load its token or certificates: {fault}") from fault
+    headers = [("Authorization", f"Bearer {issued.token}")] if issued.token else []
+    headers += [("Impersonate-User", user.as_user)] if user.as_user else []
+    headers += [("Impersonate-Group", group) for group in user.as_groups or ()]
+    server = cluster.server if "://" in cluster.server else f"https://{cluster.server}"
+    return Credentials(
+        context=context.name,
+        server=server.rstrip("/"),
+        namespace=context.namespace,
+        tls=tls,
+        tls_server_name=cluster.tls_server_name or None,
+        proxy_url=cluster.proxy_url or None,
+        # Like kubectl, never send a token in the clear.
+        headers=tuple(header for header in headers if server.startswith("https") or header[0] != "Authorization"),
+        stale_at=stale_at,
+        reload=lambda: _resolve(again(), again),
+    )
+
+
+def _identity(context: Context) -> tuple[_Issued, float]:
+    user, folder = context.user, context.user_folder
+    own = _Issued(
+        user.token,
+        _pem(user.client_certificate_data, folder, user.client_certificate),
+        _pem(user.client_key_data, folder, user.client_key),
+    )
+    if user.token_file:
+        own.token = (folder / user.token_file).read_text().strip()
+        return own, time.time() + TOKEN_FILE_SECONDS
+    if own.token or own.client_certificate_data:
+        return own, math.inf
+    if user.exec:
+        issued = _run_plugin(user.exec, context)
+        return issued, issued.expiration_timestamp.timestamp() if issued.expiration_timestamp else math.inf
+    if user.auth_provider:
+        if user.auth_provider.name != "oidc":
+            raise BadCredentials(f"auth-provider {user.auth_provider.name!r} is not supported: use its exec plugin")
+        own.token = user.auth_provider.config.get("id-token", "")
+    return own, math.inf
+
+
+def _pem(data: bytes, folder: Path, name: str) -> str:
+    return data.decode() if data or not name else (folder / name).read_text()
+
+
+def _tls(context: Context, issued: _Issued) -> ssl.SSLContext:
+    cluster = context.cluster
+    authority = _pem(cluster.certificate_authority_data, context.cluster_folder, cluster.certificate_authority)
+    tls = ssl.create_default_context(cadata=authority or None)
+    # Python 3.13 demands key identifiers that many cluster CAs lack, and that Go does not ask for.
+    tls.verify_flags = tls.verify_flags & ~ssl.VERIFY_X509_STRICT | ssl.VERIFY_X509_PARTIAL_CHAIN
+    if cluster.insecure_skip_tls_verify:
+        tls.check_hostname = False
+        tls.verify_mode = ssl.CERT_NONE
+    if issued.client_certificate_data:
+        with tempfile.TemporaryDirectory() as private:  # `ssl` reads keys from files only.
+            chain = Path(private, "client.pem")
+            chain.write_text(f"{issued.client_certificate_data}\n{issued.client_key_data}")
+            tls.load_cert_chain(chain)
+    return tls
+
+
+def _run_plugin(plugin: ExecPlugin, context: Context) -> _Issued:
+    interactive = plugin.interactive_mode != "Never" and sys.stdin is not None and sys.stdin.isatty()
+    spec: dict[str, object] = {"interactive": interactive}
+    if plugin.provide_cluster_info:
+        cluster = context.cluster
+        authority = _pem(cluster.certificate_authority_data, context.cluster_folder, cluster.certificate_authority)
+        bare = msgspec.structs.replace(
+            cluster, certificate_authority="", certificate_authority_data=authority.encode(), extensions=None
+        )
+        extensions = {item.name: item.extension for item in cluster.extensions or ()}
+        spec["cluster"] = msgspec.to_builtins(bare) | {"config": extensions.get("client.authentication.k8s.io/exec")}
+    info = msgspec.json.encode({"apiVersion": plugin.api_version, "kind": "ExecCredential", "spec": spec}).decode()
+    command = str(context.user_folder / plugin.command) if os.sep in plugin.command else plugin.command
+    try:
+        run = subprocess.run(
+            [command, *(plugin.args or ())],
+            env=os.environ | {item.name: item.value for item in plugin.env or ()} | {"KUBERNETES_EXEC_INFO": info},
+            stdin=None if interactive else subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=None if interactive else subprocess.PIPE,
+            timeout=EXEC_TIMEOUT,
+            check=False,
+        )
+    except OSError as fault:
+        raise BadCredentials(f"cannot run exec plugin {command}: {fault.strerror}. {plugin.install_hint}") from fault
+    except subprocess.TimeoutExpired:
+        raise BadCredentials(f"exec plugin {command} did not answer within {EXEC_TIMEOUT} s") from None
+    if run.returncode:
+        said = (run.stderr or b"").decode(errors="replace").strip()[-500:]
+        raise BadCredentials(f"exec plugin {command} exited with status {run.returncode}: {said}")
+    try:
+        issued = msgspec.json.decode(run.stdout, type=_ExecCredential).status
+    except msgspec.DecodeError as fault:
+        raise BadCredentials(f"exec plugin {command} did not print an ExecCredential: {fault}") from fault
+    if not (issued.token or issued.client_certificate_data):
+        raise BadCredentials(f"exec plugin {command} gave neither a token nor a client certificate")
+    return issued

@@ -1,0 +1,35 @@
+"""Which proxy, if any, leads to the API server. The rules are Go's, so that podberth goes where kubectl goes."""
+
+import ipaddress
+from collections.abc import Mapping
+from urllib.parse import urlsplit
+
+from scheduler.kube.api import BadCredentials
+
+
+def choose_proxy(server: str, proxy_url: str | None, environment: Mapping[str, str]) -> str | None:
+    def setting(name: str) -> str:
+        return environment.get(name.upper()) or environment.get(name, "")
+
+    url = urlsplit(server)
+    host, port = url.hostname or "", url.port or (443 if url.scheme == "https" else 80)
+    exempt = any(_covers(entry.strip().lower(), host, port) for entry in setting("no_proxy").split(","))
+    local = host == "localhost" or _in_network(host, "127.0.0.0/8") or _in_network(host, "::1")
+    proxy = proxy_url or ("" if exempt or local else setting(f"{url.scheme}_proxy"))
+    if proxy.startswith("socks"):
+        raise BadCredentials("SOCKS proxies are not supported: use an HTTP proxy, or `kubectl proxy`")
+    return (proxy if "://" in proxy else f"http://{proxy}") if proxy else None
+
+
+def _covers(entry: str, host: str, port: int) -> bool:
+    if entry == "*" or _in_network(host, entry):
+        return True
+    name = entry.removesuffix(f":{port}").strip("[]").removeprefix("*")
+    return bool(name) and (host == name or host.endswith(name if name.startswith(".") else f".{name}"))
+
+
+def _in_network(host: str, network: str) -> bool:
+    try:
+        return ipaddress.ip_address(host) in ipaddress.ip_network(network, strict=False)
+    except ValueError:
+        return False
