@@ -1,0 +1,105 @@
+"""Each kind of object that podberth reads: where the API serves it, and how it becomes a record."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Generic, Protocol, TypeVar
+
+import msgspec
+
+from scheduler.model import wire
+from scheduler.model.demand import Demand
+from scheduler.model.groups import read_budget, read_grouping, read_namespace
+from scheduler.model.labels import shared_labels
+from scheduler.model.node import Node, read_node
+from scheduler.model.pod import Pod, read_pod
+from scheduler.model.shape import Shape
+
+
+class Record(Protocol):
+    @property
+    def uid(self) -> str: ...
+
+    @property
+    def name(self) -> str: ...
+
+
+RecordT = TypeVar("RecordT", bound=Record)
+
+
+@dataclass(frozen=True)
+class Kind(Generic[RecordT]):
+    name: str
+    api_version: str
+    resource: str
+    wire_type: type
+    read: Callable[[Any], RecordT]
+    namespaced: bool = True
+    # What to go on for an object that cannot be read, where leaving it out would be less safe.
+    stand_in: Callable[[dict[str, Any], str], RecordT] | None = None
+
+    @property
+    def group(self) -> str:
+        return self.api_version.rpartition("/")[0]
+
+    @property
+    def path(self) -> str:
+        return f"/{'apis' if self.group else 'api'}/{self.api_version}/{self.resource}"
+
+    def convert(self, document: object) -> RecordT:
+        """Read parsed JSON or YAML. Raises a `ValueError` that names the field."""
+        return self.read(msgspec.convert(without_nulls(document), self.wire_type))
+
+    def decode(self, text: bytes | msgspec.Raw) -> RecordT:
+        try:
+            return self.read(msgspec.json.decode(text, type=self.wire_type))
+        except msgspec.ValidationError:
+            return self.convert(msgspec.json.decode(text))
+
+
+def without_nulls(value: Any) -> Any:
+    """To Kubernetes, null is the same as absent."""
+    if isinstance(value, dict):
+        return {key: without_nulls(item) for key, item in value.items() if item is not None}
+    return [without_nulls(item) for item in value if item is not None] if isinstance(value, list) else value
+
+
+def _unreadable_pod(document: dict[str, Any], fault: str) -> Pod:
+    """It takes a pod's place on its node, and is neither placed nor evicted."""
+    identity, spec = msgspec.convert(document["metadata"], wire.Identity), document.get("spec", {})
+    shape = Shape(str(spec.get("schedulerName")), unsupported=f"podberth cannot read this pod: {fault}")
+    return Pod(
+        identity.uid,
+        identity.namespace,
+        identity.name,
+        identity.resource_version,
+        shared_labels({}),
+        shape,
+        Demand(),
+        node_name=str(spec.get("nodeName", "")),
+        unreadable=True,
+    )
+
+
+def _unreadable_node(document: dict[str, Any], fault: str) -> Node:
+    """It has no room and no taints: nothing lands there, and nothing is evicted."""
+    identity = msgspec.convert(document["metadata"], wire.Identity)
+    return Node(identity.uid, identity.name, identity.resource_version, unschedulable=True)
+
+
+POD = Kind("Pod", "v1", "pods", wire.Pod, read_pod, stand_in=_unreadable_pod)
+NODE = Kind("Node", "v1", "nodes", wire.Node, read_node, namespaced=False, stand_in=_unreadable_node)
+NAMESPACE = Kind("Namespace", "v1", "namespaces", wire.Namespace, read_namespace, namespaced=False)
+BUDGET = Kind("PodDisruptionBudget", "policy/v1", "poddisruptionbudgets", wire.Budget, read_budget)
+GROUPINGS = tuple(
+    Kind(name, api_version, f"{name.lower()}s", wire_type, partial(read_grouping, name))
+    for name, api_version, wire_type in (
+        ("Service", "v1", wire.Service),
+        ("ReplicationController", "v1", wire.Service),
+        ("ReplicaSet", "apps/v1", wire.ReplicaSet),
+        ("StatefulSet", "apps/v1", wire.ReplicaSet),
+    )
+)
+
+# All that `Cluster.put` takes.
+KINDS: tuple[Kind[Any], ...] = (NODE, POD, NAMESPACE, *GROUPINGS, BUDGET)

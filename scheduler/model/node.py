@@ -1,0 +1,43 @@
+"""A node, reduced to what placement and eviction read."""
+
+import sys
+
+from msgspec import Struct
+
+from scheduler.model import wire
+from scheduler.model.quantity import in_units, thousandths
+from scheduler.model.taints import Taint
+
+
+class Node(Struct, frozen=True, gc=False):
+    uid: str
+    name: str
+    version: str = ""
+    labels: dict[str, str] = {}
+    taints: tuple[Taint, ...] = ()
+    unschedulable: bool = False
+    allocatable: dict[str, int] = {}
+    images: dict[str, int] = {}  # Bytes, by each of an image's names.
+    taints_changed: float | None = None  # The API's time for the last change to the list of taints.
+    last_changed: float | None = None  # The same, for any field.
+
+
+def read_node(source: wire.Node) -> Node:
+    metadata, intern = source.metadata, sys.intern
+    writes = [(entry.time.timestamp(), entry.fields_v1) for entry in metadata.managed_fields if entry.time]
+    to_taints = [time for time, owned in writes if owned and owned.spec and owned.spec.taints is not None]
+    return Node(
+        uid=metadata.uid or metadata.name,
+        name=intern(metadata.name),
+        version=metadata.resource_version,
+        labels={intern(key): intern(value) for key, value in metadata.labels.items()},
+        taints=source.spec.taints,
+        unschedulable=source.spec.unschedulable,
+        allocatable={
+            intern(name): max(in_units(name, thousandths(amount)), 0)
+            for name, amount in source.status.allocatable.items()
+        },
+        images={intern(name): image.size_bytes for image in source.status.images for name in image.names},
+        taints_changed=max(to_taints, default=None),
+        last_changed=max((time for time, _ in writes), default=None),
+    )

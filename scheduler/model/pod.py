@@ -1,0 +1,116 @@
+"""A pod, reduced to what placement and eviction read."""
+
+import sys
+from datetime import datetime
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from scheduler.model import wire
+from scheduler.model.demand import Demand, resized_demand
+from scheduler.model.labels import Labels, shared_labels
+from scheduler.model.shape import Shape, shared_shape
+
+
+class Owner(NamedTuple):
+    api_version: str
+    kind: str
+    name: str
+
+
+class Claim(NamedTuple):
+    name: str
+    ephemeral: bool = False
+
+
+class Pod(Struct, frozen=True, gc=False):
+    uid: str
+    namespace: str
+    name: str
+    version: str
+    labels: Labels
+    shape: Shape
+    demand: Demand  # The shape's, unless a resize is under way.
+    node_name: str = ""
+    claims: tuple[Claim, ...] = ()
+    owner: Owner | None = None
+    generation: int = 0
+    phase: str = "Pending"
+    ready: bool = False
+    terminating: bool = False
+    mirror: bool = False
+    unreadable: bool = False  # Only its identity and node are known.
+    nominated_node: str = ""
+    created: datetime | None = None
+    scheduled: datetime | None = None
+    started: datetime | None = None
+    not_scheduled: wire.Condition | None = None  # PodScheduled, while that is False.
+    disruption: wire.Condition | None = None  # DisruptionTarget, while that is True.
+
+    @property
+    def key(self) -> str:
+        return f"{self.namespace}/{self.name}"
+
+    @property
+    def finished(self) -> bool:
+        return self.phase in ("Succeeded", "Failed")
+
+    @property
+    def path(self) -> str:
+        return f"/api/v1/namespaces/{self.namespace}/pods/{self.name}"
+
+
+def read_pod(source: wire.Pod) -> Pod:
+    metadata, spec, status = source.metadata, source.spec, source.status
+    namespace = sys.intern(metadata.namespace or "default")
+    shape = shared_shape(namespace, spec)
+    scheduled = not_scheduled = disruption = None
+    ready = False
+    for condition in status.conditions:
+        holds = condition.status == "True"
+        if condition.type == "PodScheduled":
+            scheduled, not_scheduled = (condition.last_transition_time, None) if holds else (None, condition)
+        elif condition.type == "Ready":
+            ready = holds
+        elif condition.type == "DisruptionTarget" and holds:
+            disruption = condition
+    return Pod(
+        uid=metadata.uid or f"{namespace}/{metadata.name}",
+        namespace=namespace,
+        name=metadata.name,
+        version=metadata.resource_version,
+        labels=shared_labels(metadata.labels),
+        shape=shape,
+        demand=(resized_demand(spec, status) if status.container_statuses else None) or shape.demand,
+        node_name=sys.intern(spec.node_name),
+        claims=_claims(metadata.name, spec.volumes) if spec.volumes else (),
+        owner=_controller(metadata.owner_references),
+        generation=metadata.generation,
+        phase=sys.intern(status.phase),
+        ready=ready,
+        terminating=metadata.deletion_timestamp is not None,
+        mirror=metadata.annotations is not None and metadata.annotations.mirror is not None,
+        nominated_node=status.nominated_node_name,
+        created=metadata.creation_timestamp,
+        scheduled=scheduled,
+        started=status.start_time,
+        not_scheduled=not_scheduled,
+        disruption=disruption,
+    )
+
+
+def _controller(references: tuple[wire.OwnerReference, ...]) -> Owner | None:
+    for item in references:
+        if item.controller:
+            return Owner(sys.intern(item.api_version), sys.intern(item.kind), sys.intern(item.name))
+    return None
+
+
+def _claims(pod_name: str, volumes: tuple[wire.Volume, ...]) -> tuple[Claim, ...]:
+    claims = []
+    for volume in volumes:
+        if volume.persistent_volume_claim is not None:
+            claims.append(Claim(volume.persistent_volume_claim.claim_name))
+        elif volume.ephemeral is not None:
+            claims.append(Claim(f"{pod_name}-{volume.name}", ephemeral=True))
+    return tuple(claims)

@@ -1,0 +1,54 @@
+"""Kubernetes quantities, read exactly."""
+
+import re
+from fractions import Fraction
+from functools import lru_cache
+
+Quantity = str | int | float
+
+CPU, MEMORY, PODS, EPHEMERAL_STORAGE = "cpu", "memory", "pods", "ephemeral-storage"
+
+_BINARY = {"Ki": 2**10, "Mi": 2**20, "Gi": 2**30, "Ti": 2**40, "Pi": 2**50, "Ei": 2**60}
+_DECIMAL = {"n": -9, "u": -6, "m": -3, "": 0, "k": 3, "M": 6, "G": 9, "T": 12, "P": 15, "E": 18}
+_FORM = re.compile(r"([+-]?(?:\d{1,400}\.?\d{0,400}|\.\d{1,400}))(?:[eE]([+-]?\d+)|([KMGTPE]i|[numkMGTPE]?))", re.ASCII)
+_LARGEST_EXPONENT = 1000  # Far past any real amount; `1e999999999` must not be worked out.
+
+
+class BadQuantity(ValueError):
+    """Text that the API server would not take for a quantity."""
+
+
+@lru_cache(maxsize=8192)
+def thousandths(quantity: Quantity) -> int:
+    """The amount in thousandths of a unit, rounded up as the API server does."""
+    form = _FORM.fullmatch(str(quantity).strip())
+    if form is None or len(form[2] or "") > 11:
+        raise BadQuantity(f"{str(quantity)[:40]!r} is not a quantity such as 500m, 2 or 128Mi")
+    number, exponent, suffix = form.groups()
+    if suffix in _BINARY:
+        scale = Fraction(_BINARY[suffix])
+    else:
+        power = int(exponent) if exponent else _DECIMAL[suffix]
+        scale = Fraction(10) ** max(-_LARGEST_EXPONENT, min(power, _LARGEST_EXPONENT))
+    return -(-Fraction(number) * scale * 1000 // 1)
+
+
+def in_units(resource: str, amount_thousandths: int) -> int:
+    """Round up to the unit that scheduling counts in: millicores for cpu, whole units for the rest."""
+    return amount_thousandths if resource == CPU else -(-amount_thousandths // 1000)
+
+
+def is_bytes(resource: str) -> bool:
+    return resource in (MEMORY, EPHEMERAL_STORAGE, "storage") or resource.startswith("hugepages-")
+
+
+def show(resource: str, amount: int) -> str:
+    """An amount in scheduling units as a quantity, exactly."""
+    if amount >= 2**70:
+        return f"1e{len(str(amount)) - 1 - 3 * (resource == CPU)} or more"
+    if resource == CPU:
+        return f"{amount}m" if amount % 1000 else str(amount // 1000)
+    if is_bytes(resource) and amount:
+        units = {**_BINARY, **{suffix: 10**power for suffix, power in _DECIMAL.items() if power >= 0}}
+        return min((f"{amount // size}{suffix}" for suffix, size in units.items() if amount % size == 0), key=len)
+    return str(amount)

@@ -1,0 +1,127 @@
+"""The part of a pod that its replicas share, parsed once for all of them."""
+
+from functools import lru_cache
+from typing import NamedTuple, TypeVar
+from weakref import WeakValueDictionary
+
+import msgspec
+from msgspec import Struct
+
+from scheduler.model import wire
+from scheduler.model.demand import Demand, is_sidecar, pod_demand
+from scheduler.model.labels import equal_to
+from scheduler.model.limits import why_unsupported
+from scheduler.model.taints import Toleration
+from scheduler.model.terms import (
+    ANY_NODE,
+    NodeSelection,
+    NodeTerm,
+    PodTerm,
+    Spread,
+    node_terms,
+    pod_term,
+    preferred_node_terms,
+    spread,
+)
+
+ANY_ADDRESS = "0.0.0.0"
+
+_Part = TypeVar("_Part")
+
+
+class HostPort(NamedTuple):
+    port: int
+    protocol: str
+    address: str
+
+    def clashes(self, other: "HostPort") -> bool:
+        return self[:2] == other[:2] and (self.address == other.address or ANY_ADDRESS in (self.address, other.address))
+
+    def __str__(self) -> str:
+        return f"{self.address}:{self.port}/{self.protocol}".removeprefix(f"{ANY_ADDRESS}:")
+
+
+class Shape(Struct, frozen=True, eq=False, weakref=True):
+    """Equal specs get the same object, so shapes compare by identity."""
+
+    scheduler_name: str
+    priority: int = 0
+    may_preempt: bool = True
+    gates: tuple[str, ...] = ()
+    demand: Demand = Demand()
+    tolerations: tuple[Toleration, ...] = ()
+    nodes: NodeSelection = ANY_NODE
+    preferred_nodes: tuple[tuple[int, NodeTerm], ...] = ()
+    affinity: tuple[PodTerm, ...] = ()
+    anti_affinity: tuple[PodTerm, ...] = ()
+    preferred_pods: tuple[tuple[int, PodTerm], ...] = ()  # Anti-affinity has a negative weight.
+    spread: tuple[Spread, ...] = ()
+    ports: tuple[HostPort, ...] = ()
+    images: tuple[str, ...] = ()
+    device_claims: tuple[str, ...] = ()
+    unsupported: str = ""  # Why podberth will not place this pod, if it will not.
+
+
+_shapes: WeakValueDictionary[bytes, Shape] = WeakValueDictionary()
+_encode = msgspec.msgpack.Encoder().encode
+_NO_AFFINITY = wire.Affinity()
+
+
+def shared_shape(namespace: str, spec: wire.PodSpec) -> Shape:
+    common = msgspec.structs.replace(spec, node_name="", volumes=())
+    try:
+        key = _encode((namespace, common))
+    except OverflowError:  # An integer beyond 64 bits.
+        key = msgspec.json.encode((namespace, common))
+    if (shape := _shapes.get(key)) is None:
+        shape = _shapes[key] = _parse(namespace, spec)
+    return shape
+
+
+def _parse(namespace: str, spec: wire.PodSpec) -> Shape:
+    affinity = spec.affinity or _NO_AFFINITY
+    near, apart = affinity.pod_affinity, affinity.pod_anti_affinity
+    selects = spec.node_selector or affinity.node_affinity.required
+    long_running = spec.containers + tuple(filter(is_sidecar, spec.init_containers))
+    return Shape(
+        scheduler_name=_shared(spec.scheduler_name),
+        priority=spec.priority,
+        may_preempt=spec.preemption_policy != "Never",
+        gates=tuple([gate.name for gate in spec.scheduling_gates]),
+        demand=pod_demand(spec),
+        tolerations=_shared(spec.tolerations),
+        nodes=NodeSelection(equal_to(spec.node_selector), node_terms(affinity.node_affinity.required))
+        if selects
+        else ANY_NODE,
+        preferred_nodes=preferred_node_terms(affinity.node_affinity),
+        affinity=tuple([pod_term(term, namespace) for term in near.required]),
+        anti_affinity=tuple([pod_term(term, namespace) for term in apart.required]),
+        preferred_pods=tuple(
+            [
+                (sign * item.weight, pod_term(item.pod_affinity_term, namespace))
+                for sign, side in ((1, near), (-1, apart))
+                for item in side.preferred
+            ]
+        ),
+        spread=tuple(map(spread, spec.topology_spread_constraints)),
+        ports=tuple(
+            [
+                HostPort(port.host_port, port.protocol or "TCP", port.host_ip or ANY_ADDRESS)
+                for container in long_running
+                for port in container.ports
+                if port.host_port > 0
+            ]
+        ),
+        images=_shared(tuple([_tagged(container.image) for container in spec.init_containers + spec.containers])),
+        device_claims=tuple([claim.name for claim in spec.resource_claims]),
+        unsupported=why_unsupported(spec),
+    )
+
+
+@lru_cache(maxsize=1024)
+def _shared(part: _Part) -> _Part:
+    return part
+
+
+def _tagged(image: str) -> str:
+    return image if image.rfind(":") > image.rfind("/") else f"{image}:latest"

@@ -1,0 +1,279 @@
+"""The fields that podberth reads from the API's JSON. Decoding skips all others."""
+
+from datetime import datetime
+
+from msgspec import Struct, field
+
+from scheduler.model.quantity import Quantity
+from scheduler.model.taints import Taint, Toleration
+
+Amounts = dict[str, Quantity]
+
+REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
+
+
+class Wire(Struct, rename="camel", omit_defaults=True, gc=False):
+    pass
+
+
+class Present(Wire):
+    """A field of which only the presence matters."""
+
+
+class OwnerReference(Wire):
+    api_version: str = ""
+    kind: str = ""
+    name: str = ""
+    uid: str = ""
+    controller: bool = False
+
+
+class Identity(Wire):
+    name: str = ""
+    namespace: str = ""
+    uid: str = ""
+    resource_version: str = ""
+
+
+class Metadata(Identity):
+    labels: dict[str, str] = {}
+    creation_timestamp: datetime | None = None
+    deletion_timestamp: datetime | None = None
+
+
+class Expression(Wire):
+    key: str
+    operator: str
+    values: tuple[str, ...] = ()
+
+
+class LabelSelector(Wire):
+    match_labels: dict[str, str] = {}
+    match_expressions: tuple[Expression, ...] = ()
+
+
+class NodeSelectorTerm(Wire):
+    match_expressions: tuple[Expression, ...] = ()
+    match_fields: tuple[Expression, ...] = ()
+
+
+class NodeSelector(Wire):
+    node_selector_terms: tuple[NodeSelectorTerm, ...] = ()
+
+
+class PreferredNodeTerm(Wire):
+    weight: int
+    preference: NodeSelectorTerm = field(default_factory=NodeSelectorTerm)
+
+
+class NodeAffinity(Wire):
+    required: NodeSelector | None = field(default=None, name=REQUIRED)
+    preferred: tuple[PreferredNodeTerm, ...] = field(default=(), name=PREFERRED)
+
+
+class PodAffinityTerm(Wire):
+    topology_key: str
+    label_selector: LabelSelector | None = None
+    namespaces: tuple[str, ...] = ()
+    namespace_selector: LabelSelector | None = None
+
+
+class PreferredPodTerm(Wire):
+    weight: int
+    pod_affinity_term: PodAffinityTerm
+
+
+class PodAffinity(Wire):
+    required: tuple[PodAffinityTerm, ...] = field(default=(), name=REQUIRED)
+    preferred: tuple[PreferredPodTerm, ...] = field(default=(), name=PREFERRED)
+
+
+class Affinity(Wire):
+    node_affinity: NodeAffinity = field(default_factory=NodeAffinity)
+    pod_affinity: PodAffinity = field(default_factory=PodAffinity)
+    pod_anti_affinity: PodAffinity = field(default_factory=PodAffinity)
+
+
+class SpreadConstraint(Wire):
+    max_skew: int
+    topology_key: str
+    when_unsatisfiable: str
+    label_selector: LabelSelector | None = None
+    min_domains: int = 1
+    node_affinity_policy: str = "Honor"
+    node_taints_policy: str = "Ignore"
+    match_label_keys: tuple[str, ...] = ()
+
+
+class Resources(Wire):
+    requests: Amounts = {}
+
+
+class Port(Wire):
+    host_port: int = 0
+    host_ip: str = field(default="", name="hostIP")
+    protocol: str = ""
+
+
+class Container(Wire):
+    name: str = ""
+    image: str = ""
+    resources: Resources = field(default_factory=Resources)
+    ports: tuple[Port, ...] = ()
+    restart_policy: str = ""
+
+
+class ClaimSource(Wire):
+    claim_name: str = ""
+
+
+class Volume(Wire):
+    name: str = ""
+    persistent_volume_claim: ClaimSource | None = None
+    ephemeral: Present | None = None
+
+
+class Named(Wire):
+    name: str = ""
+
+
+class PodSpec(Wire):
+    node_name: str = ""
+    volumes: tuple[Volume, ...] = ()
+    scheduler_name: str = "default-scheduler"
+    priority: int = 0
+    preemption_policy: str = ""
+    scheduling_gates: tuple[Named, ...] = ()
+    containers: tuple[Container, ...] = ()
+    init_containers: tuple[Container, ...] = ()
+    resources: Resources | None = None
+    overhead: Amounts = {}
+    tolerations: tuple[Toleration, ...] = ()
+    node_selector: dict[str, str] = {}
+    affinity: Affinity | None = None
+    topology_spread_constraints: tuple[SpreadConstraint, ...] = ()
+    resource_claims: tuple[Named, ...] = ()
+
+
+class Condition(Wire):
+    type: str = ""
+    status: str = ""
+    reason: str = ""
+    message: str = ""
+    last_transition_time: datetime | None = None
+
+
+class ContainerStatus(Wire):
+    name: str = ""
+    resources: Resources | None = None
+    allocated_resources: Amounts = {}
+
+
+class PodStatus(Wire):
+    phase: str = "Pending"
+    conditions: tuple[Condition, ...] = ()
+    nominated_node_name: str = ""
+    start_time: datetime | None = None
+    container_statuses: tuple[ContainerStatus, ...] = ()
+    init_container_statuses: tuple[ContainerStatus, ...] = ()
+
+
+class PodAnnotations(Wire):
+    mirror: str | None = field(default=None, name="kubernetes.io/config.mirror")
+
+
+class PodMetadata(Metadata):
+    generation: int = 0
+    owner_references: tuple[OwnerReference, ...] = ()
+    annotations: PodAnnotations | None = None
+
+
+class Pod(Wire):
+    metadata: PodMetadata
+    spec: PodSpec = field(default_factory=PodSpec)
+    status: PodStatus = field(default_factory=PodStatus)
+
+
+class OwnedSpecFields(Wire):
+    taints: Present | None = field(default=None, name="f:taints")
+
+
+class OwnedFields(Wire):
+    spec: OwnedSpecFields | None = field(default=None, name="f:spec")
+
+
+class ManagedFields(Wire):
+    time: datetime | None = None
+    fields_v1: OwnedFields | None = None
+
+
+class NodeMetadata(Metadata):
+    managed_fields: tuple[ManagedFields, ...] = ()
+
+
+class NodeSpec(Wire):
+    unschedulable: bool = False
+    taints: tuple[Taint, ...] = ()
+
+
+class Image(Wire):
+    names: tuple[str, ...] = ()
+    size_bytes: int = 0
+
+
+class NodeStatus(Wire):
+    allocatable: Amounts = {}
+    images: tuple[Image, ...] = ()
+
+
+class Node(Wire):
+    metadata: NodeMetadata
+    spec: NodeSpec = field(default_factory=NodeSpec)
+    status: NodeStatus = field(default_factory=NodeStatus)
+
+
+class Namespace(Wire):
+    metadata: Metadata
+
+
+class MapSelectorSpec(Wire):
+    selector: dict[str, str] = {}
+
+
+class Service(Wire):
+    """Also a ReplicationController: both select by a plain map."""
+
+    metadata: Identity
+    spec: MapSelectorSpec = field(default_factory=MapSelectorSpec)
+
+
+class SelectorSpec(Wire):
+    selector: LabelSelector | None = None
+
+
+class ReplicaSet(Wire):
+    """Also a StatefulSet."""
+
+    metadata: Identity
+    spec: SelectorSpec = field(default_factory=SelectorSpec)
+
+
+class BudgetStatus(Wire):
+    disruptions_allowed: int = 0
+    current_healthy: int = 0
+    desired_healthy: int = 0
+    expected_pods: int = 0
+    disrupted_pods: dict[str, str] = {}
+
+
+class BudgetSpec(SelectorSpec):
+    min_available: int | str | None = None
+    max_unavailable: int | str | None = None
+    unhealthy_pod_eviction_policy: str = ""
+
+
+class Budget(Wire):
+    metadata: Identity
+    spec: BudgetSpec = field(default_factory=BudgetSpec)
+    status: BudgetStatus | None = None
