@@ -1,0 +1,5 @@
+"""The one error that the sandbox raises."""
+
+
+class SandboxError(Exception):
+    """The local cluster could not be installed, started or brought to the expected state. Fit to show to a user."""
