@@ -10,7 +10,7 @@ from scheduler.sandbox.connection import Object
 from scheduler.sandbox.processes import ProcessGroup
 from scheduler.sandbox.waiting import wait_for
 
-COMMAND = (sys.executable, "-c", "from scheduler.cli.main import main; main()")
+COMMAND = (sys.executable, "-P", "-c", "from scheduler.cli.main import main; main()")
 
 
 class PodberthProcess:
@@ -24,14 +24,17 @@ class PodberthProcess:
         env: Mapping[str, str] | None = None,
     ) -> None:
         argv = [*COMMAND, "run", f"--kubeconfig={kubeconfig}", "--listen=127.0.0.1:0", *flags]
-        self.child = processes.spawn(name, argv, env)
+        self.child = processes.spawn(name, argv, env, cwd=Path.cwd())  # The flags may hold relative paths.
+
+    def entries(self) -> list[Object]:
+        """The log so far."""
+        lines = self.child.log.read_bytes().split(b"\n")[:-1]  # The last may be half written.
+        return [json.loads(line) for line in lines if line.startswith(b"{")]
 
     def logged(self, event: str, **fields: object) -> list[Object]:
         """The log entries so far for `event` that have the given values."""
-        lines = self.child.log.read_bytes().split(b"\n")[:-1]  # The last may be half written.
-        entries = (json.loads(line) for line in lines if line.startswith(b"{"))
         wanted = {"event": event, **fields}
-        return [entry for entry in entries if wanted.items() <= entry.items()]
+        return [entry for entry in self.entries() if wanted.items() <= entry.items()]
 
     def wait_for_log(self, event: str, *, timeout: float = 60, **fields: object) -> Object:
         """The latest such entry, as soon as there is one."""

@@ -52,8 +52,10 @@ class ProcessGroup:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def spawn(self, name: str, argv: Sequence[str | Path], env: Mapping[str, str] | None = None) -> Child:
-        """Start `argv` in the folder, with `env` added to our environment and its output added to `<name>.log`."""
+    def spawn(
+        self, name: str, argv: Sequence[str | Path], env: Mapping[str, str] | None = None, cwd: Path | None = None
+    ) -> Child:
+        """Start `argv`, by default in the folder. `env` adds to our environment; output is added to `<name>.log`."""
         log = self.folder / f"{name}.log"
         with log.open("ab") as output:
             process = subprocess.Popen(
@@ -61,7 +63,7 @@ class ProcessGroup:
                 stdin=subprocess.DEVNULL,
                 stdout=output,
                 stderr=output,
-                cwd=self.folder,
+                cwd=cwd or self.folder,
                 env={**os.environ, **(env or {})},
                 process_group=self._janitor.pid,
             )

@@ -1,0 +1,1 @@
+"""The everyday scenarios, played and checked on a local control plane."""
