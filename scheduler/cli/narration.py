@@ -38,7 +38,7 @@ class TerminalNarrator:
         self._console.print(plain(action, "bold cyan"))
 
     def placement(self, rows: Sequence[Row]) -> None:
-        table = Table.grid(padding=(0, 3))
+        table = Table(box=None, show_header=False, pad_edge=False)
         for _ in range(3):
             table.add_column(overflow="fold")
         for row in rows:
@@ -59,7 +59,7 @@ class TerminalNarrator:
         self._hang(mark, plain(claim))
 
     def _hang(self, mark: Text, text: Text) -> None:
-        line = Table.grid(padding=(0, 1))
+        line = Table.grid(padding=(0, 1, 0, 0))
         line.add_row(mark, text)
         self._console.print(Padding.indent(line, 2))
 

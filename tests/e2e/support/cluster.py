@@ -162,7 +162,8 @@ class Cluster:
         """Leave no pod, node or other object behind that the next test could notice."""
         namespaces = [name for resource, _, name in self._created if resource.kind == "Namespace"]
         for name in namespaces:  # First, since a terminating namespace admits no new pod.
-            self.core.delete_namespace(name)
+            with _unless_gone():
+                self.core.delete_namespace(name)
         for resource, namespace, name in reversed(self._created):
             if resource.kind not in ("Namespace", "Pod"):
                 with _unless_gone():
@@ -171,10 +172,17 @@ class Cluster:
             eventually(lambda name=name: self._purge_pods(name), f"the pods in {name} to go")
         for name, original in self._borrowed.items():
             self._restore_node(name, original)
-        if self.plane:  # A killed podberth still holds its Lease.
+        if self.plane:
             self.core.delete_collection_node()
-            client.CoordinationV1Api(self.client).delete_collection_namespaced_lease("default")
+        self._delete_leases()
         self.client.close()
+
+    def _delete_leases(self):
+        """A killed podberth still holds its Lease. On a real cluster, those outside `default` are other programs'."""
+        leases = client.CoordinationV1Api(self.client)
+        for namespace in {lease.metadata.namespace for lease in leases.list_lease_for_all_namespaces().items}:
+            if namespace == "default" or (self.plane and not namespace.startswith("kube-")):
+                leases.delete_collection_namespaced_lease(namespace)
 
     def _purge_pods(self, namespace):
         pods = self.resource("v1", "Pod")
