@@ -1,0 +1,34 @@
+"""The kinds of column in the cluster table, and a bounded cache for them."""
+
+from collections import OrderedDict
+from collections.abc import Callable, Hashable
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+Mask = NDArray[np.bool_]
+Ints = NDArray[np.int64]
+Rows = NDArray[np.intp]
+
+_Value = TypeVar("_Value")
+
+
+class Recent(OrderedDict[Hashable, Any]):
+    """Keeps the values that were used last."""
+
+    def __init__(self, limit: int) -> None:
+        super().__init__()
+        self._limit = limit
+
+    def remember(self, key: Hashable, build: Callable[[], _Value]) -> _Value:
+        value: _Value
+        try:
+            value = self[key]
+        except KeyError:
+            value = self[key] = build()
+            if len(self) > self._limit:
+                self.popitem(last=False)
+        else:
+            self.move_to_end(key)
+        return value

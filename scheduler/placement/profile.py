@@ -1,0 +1,46 @@
+"""Which rules filter, in what order, and which score, with what weight."""
+
+from dataclasses import dataclass
+
+from scheduler.placement.rules.base import Rule
+from scheduler.placement.rules.image_locality import ImageLocality
+from scheduler.placement.rules.inter_pod_affinity import InterPodAffinity
+from scheduler.placement.rules.node_affinity import NodeAffinity
+from scheduler.placement.rules.node_ports import NodePorts
+from scheduler.placement.rules.node_resources_balanced_allocation import NodeResourcesBalancedAllocation
+from scheduler.placement.rules.node_resources_fit import NodeResourcesFit
+from scheduler.placement.rules.node_unschedulable import NodeUnschedulable
+from scheduler.placement.rules.pod_topology_spread import PodTopologySpread
+from scheduler.placement.rules.supported import Supported
+from scheduler.placement.rules.taint_eviction import TaintEviction
+from scheduler.placement.rules.taint_toleration import TaintToleration
+
+
+@dataclass(frozen=True, eq=False)
+class Profile:
+    filters: tuple[Rule, ...]
+    scorers: tuple[tuple[Rule, int], ...]
+
+
+STOCK = Profile(
+    filters=(
+        Supported(),
+        NodeUnschedulable(),
+        TaintToleration(),
+        NodeAffinity(),
+        NodePorts(),
+        NodeResourcesFit(),
+        PodTopologySpread(),
+        InterPodAffinity(),
+        TaintEviction(),
+    ),
+    scorers=(
+        (TaintToleration(), 3),
+        (NodeAffinity(), 2),
+        (NodeResourcesFit(), 1),
+        (PodTopologySpread(), 2),
+        (InterPodAffinity(), 2),
+        (NodeResourcesBalancedAllocation(), 1),
+        (ImageLocality(), 1),
+    ),
+)

@@ -1,0 +1,64 @@
+"""What a rule is: a filter, a score and an explanation for one concept."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from scheduler.model.pod import Pod
+from scheduler.placement.arrays import Ints, Mask, Rows
+from scheduler.placement.changes import Changes
+from scheduler.placement.cluster import Cluster
+
+MAX_SCORE = 100
+
+
+@dataclass(slots=True)
+class Block:
+    """One reason that keeps a pod off some nodes. Words are built only for a node that someone asks about."""
+
+    rule: str
+    reason: str  # Stock's phrase: the same for every node, so that it can be counted.
+    nodes: Mask | None  # None rejects the pod as a whole. Rows that hold no node may be either value.
+    detail: Callable[[int], str]
+    preemption_may_help: bool = False
+    narrows: bool = False  # Stock drops these nodes before any filter runs.
+    resource: str = ""  # The one that is short. Stock counts a node under each.
+
+
+class RuleFailed(Exception):
+    """A rule cannot judge this pod. That fails its attempt, and nothing else."""
+
+
+class Feasible:
+    """The nodes that passed every filter."""
+
+    __slots__ = ("mask", "rows")
+
+    def __init__(self, mask: Mask) -> None:
+        self.mask = mask
+        self.rows: Rows = mask.nonzero()[0]
+
+    def of(self, column: np.ndarray) -> np.ndarray:
+        return column.take(self.rows)
+
+
+class Rule:
+    name = ""
+    # Whether a node's verdict also depends on other nodes and their pods.
+    looks_around = False
+
+    def blocks(self, cluster: Cluster, pod: Pod) -> Iterable[Block]:
+        return ()
+
+    def scores(self, cluster: Cluster, pod: Pod, feasible: Feasible) -> Ints | int | None:
+        """0 to 100 for each row, of which only the feasible are read; one number for all; or None to abstain."""
+        return None
+
+    def may_admit(self, cluster: Cluster, pod: Pod, row: int) -> bool:
+        """A quick look at one node, for a waiting pod. False must mean that `blocks` rejects it."""
+        return True
+
+    def may_relent(self, cluster: Cluster, pod: Pod, changes: Changes) -> bool:
+        """For a rule that looks around: whether the changes may have opened a node that did not itself change."""
+        return changes.topology

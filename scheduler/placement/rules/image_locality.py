@@ -1,0 +1,31 @@
+"""Prefer nodes that already hold the pod's images, the more so the larger and the more widespread those are."""
+
+import numpy as np
+
+from scheduler.model.pod import Pod
+from scheduler.placement.arrays import Ints
+from scheduler.placement.cluster import Cluster
+from scheduler.placement.rules.base import MAX_SCORE, Feasible, Rule
+
+_LEAST_BYTES = 23 * 2**20
+_MOST_BYTES_EACH = 1000 * 2**20
+
+
+class ImageLocality(Rule):
+    name = "ImageLocality"
+
+    def scores(self, cluster: Cluster, pod: Pod, feasible: Feasible) -> Ints | int:
+        images = pod.shape.images
+        return cluster.images.derived.remember(images, lambda: _score(cluster, images))
+
+
+def _score(cluster: Cluster, images: tuple[str, ...]) -> Ints | int:
+    found = [cluster.images.holders[image] for image in images if image in cluster.images.holders]
+    if not found:
+        return 0
+    most = _MOST_BYTES_EACH * len(images)
+    held = np.zeros(cluster.nodes.size, dtype=np.int64)
+    for sizes in found:
+        size = max(0, min(next(iter(sizes.values())), 2**63))
+        held[np.fromiter(sizes, np.intp, len(sizes))] += min(int(size * (len(sizes) / len(cluster.nodes))), most)
+    return MAX_SCORE * (held.clip(_LEAST_BYTES, most) - _LEAST_BYTES) // (most - _LEAST_BYTES)

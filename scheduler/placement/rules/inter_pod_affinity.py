@@ -1,0 +1,111 @@
+"""Pods drawn to and kept from other pods, by their own terms and by those of the others."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from scheduler.model.pod import Pod
+from scheduler.model.terms import PodTerm
+from scheduler.placement.arrays import Ints, Mask
+from scheduler.placement.changes import Changes
+from scheduler.placement.cluster import Cluster
+from scheduler.placement.counts import RowCounts
+from scheduler.placement.pod_index import Role
+from scheduler.placement.rules.base import MAX_SCORE, Block, Feasible, Rule
+
+_Located = list[tuple[PodTerm, RowCounts]]
+
+
+@dataclass(frozen=True)
+class InterPodAffinity(Rule):
+    name = "InterPodAffinity"
+    looks_around = True
+
+    hard_affinity_weight: int = 1
+
+    def blocks(self, cluster: Cluster, pod: Pod) -> Iterator[Block]:
+        index = cluster.index
+        if pod.shape.affinity:
+            yield self._lacks_company(cluster, pod)
+        if own := [(term, index.count(term.pods)) for term in pod.shape.anti_affinity]:
+            yield from self._repelled(
+                cluster, own, "node(s) didn't match pod anti-affinity rules", "{place} already has a pod with {pods}"
+            )
+        if theirs := [(held.term, at) for held, at in index.terms_matching(pod) if held.role is Role.REPELS]:
+            reason = "node(s) didn't satisfy existing pods anti-affinity rules"
+            yield from self._repelled(cluster, theirs, reason, "a pod in {place} keeps out pods with {pods}")
+
+    def may_relent(self, cluster: Cluster, pod: Pod, changes: Changes) -> bool:
+        terms = pod.shape.affinity + pod.shape.anti_affinity
+        return (
+            changes.topology
+            or changes.repeller_left
+            or any(cluster.index.covers(term.pods, *look) for term in terms for look in changes.looks)
+        )
+
+    def scores(self, cluster: Cluster, pod: Pod, feasible: Feasible) -> Ints | int | None:
+        index = cluster.index
+        pulls = [(weight, term, index.count(term.pods)) for weight, term in pod.shape.preferred_pods]
+        for held, holders in index.terms_matching(pod):
+            if held.role is not Role.REPELS:
+                pulls.append(
+                    (held.weight if held.role is Role.PREFERS else self.hard_affinity_weight, held.term, holders)
+                )
+        by_key: dict[str, Ints] = {}
+        for weight, term, counts in pulls:
+            if counts.by_row:
+                key = term.topology_key
+                amounts = weight * counts.by_domain(cluster.nodes.domains(key))
+                by_key[key] = by_key[key] + amounts if key in by_key else amounts
+        if not by_key:
+            return None
+        first, *others = (amounts.take(cluster.nodes.domains(key).ids) for key, amounts in by_key.items())
+        raw: Ints = sum(others, first)
+        among_feasible = feasible.of(raw)
+        least, most = int(among_feasible.min()), int(among_feasible.max())
+        # In floats and in this order, for stock's rounding: 29 of 100 gives 28.
+        return (MAX_SCORE * ((raw - least) / (most - least))).astype(np.int64) if most > least else 0
+
+    def _lacks_company(self, cluster: Cluster, pod: Pod) -> Block:
+        terms = pod.shape.affinity
+        company = cluster.index.count(*(term.pods for term in terms))
+        domains = [cluster.nodes.domains(term.topology_key) for term in terms]
+        present = [company.by_domain(each) > 0 for each in domains]
+        # The first of a group that is drawn to itself has to land somewhere.
+        is_first = not any(each.any() for each in present) and all(
+            cluster.index.covers(term.pods, pod.namespace, pod.labels) for term in terms
+        )
+        met = [each.members if is_first else has.take(each.ids) for each, has in zip(domains, present, strict=True)]
+
+        def detail(row: int) -> str:
+            key = next(term.topology_key for term, mask in zip(terms, met, strict=True) if not mask[row])
+            if key not in cluster.nodes[row].labels:
+                return f"the node has no label {key}"
+            wanted = " and ".join(str(term.pods.selector) for term in terms)
+            return f"{_place(cluster, row, key)} has no pod with {wanted}"
+
+        return Block(self.name, "node(s) didn't match pod affinity rules", ~np.logical_and.reduce(met), detail)
+
+    def _repelled(self, cluster: Cluster, located: _Located, reason: str, wording: str) -> Iterator[Block]:
+        rejected: Mask | None = None
+        for term, counts in located:
+            if counts.by_row:
+                domains = cluster.nodes.domains(term.topology_key)
+                occupied = (counts.by_domain(domains) > 0).take(domains.ids)
+                rejected = occupied if rejected is None else rejected | occupied
+
+        def detail(row: int) -> str:
+            def is_occupied(term: PodTerm, counts: RowCounts) -> bool:
+                domains = cluster.nodes.domains(term.topology_key)
+                return bool(counts.by_domain(domains)[domains.ids[row]])
+
+            term = next(term for term, counts in located if is_occupied(term, counts))
+            return wording.format(place=_place(cluster, row, term.topology_key), pods=term.pods.selector)
+
+        if rejected is not None:
+            yield Block(self.name, reason, rejected, detail, preemption_may_help=True)
+
+
+def _place(cluster: Cluster, row: int, key: str) -> str:
+    return f"{key}={cluster.nodes[row].labels[key]}"

@@ -1,0 +1,141 @@
+"""`nodeSelector`, and required and preferred node affinity."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from scheduler.model.labels import Requirement
+from scheduler.model.node import Node
+from scheduler.model.pod import Pod
+from scheduler.model.terms import ANY_NODE, NodeSelection, NodeTerm
+from scheduler.placement.arrays import Ints, Mask
+from scheduler.placement.cluster import Cluster
+from scheduler.placement.nodes import Column, NodeTable
+from scheduler.placement.rules.base import MAX_SCORE, Block, Feasible, Rule, RuleFailed
+
+
+def selected_nodes(nodes: NodeTable, selection: NodeSelection) -> Mask:
+    def build() -> Mask:
+        selected = nodes.present.copy()
+        for requirement in selection.selector.requirements:
+            selected &= _meets_label(nodes, requirement)
+        if selection.terms is not None:
+            any_term = np.zeros_like(selected)
+            for term in selection.terms:
+                any_term |= _matches_term(nodes, term)
+            selected &= any_term
+        return selected
+
+    return nodes.derived(selection, build)
+
+
+def why_not_selected(selection: NodeSelection, node: Node) -> str:
+    def unmet(term: NodeTerm) -> str:
+        def found(item: Requirement) -> str:
+            value = node.name if item in term.names else node.labels.get(item.key)
+            return f"{item} (the node has {'no such label' if value is None else f'{item.key}={value}'})"
+
+        return " and ".join(map(found, term.unmet(node.name, node.labels))) or "an empty term, which no node matches"
+
+    parts = []
+    if not selection.selector.matches(node.labels):
+        parts.append(f"nodeSelector wants {unmet(NodeTerm(selection.selector.requirements))}")
+    terms = selection.terms
+    if terms is not None and not any(term.matches(node.name, node.labels) for term in terms):
+        parts.append(f"node affinity wants {', or '.join(map(unmet, terms[:8])) or 'one of no terms'}")
+    return "; ".join(parts)
+
+
+@dataclass(frozen=True)
+class NodeAffinity(Rule):
+    name = "NodeAffinity"
+
+    def blocks(self, cluster: Cluster, pod: Pod) -> Iterator[Block]:
+        nodes, selection = cluster.nodes, pod.shape.nodes
+        if selection is ANY_NODE:
+            return
+
+        def detail(row: int) -> str:
+            return why_not_selected(selection, nodes[row])
+
+        rejected = ~selected_nodes(nodes, selection)
+        named = _named_nodes(selection)
+        if named is not None and not named:
+            yield Block(self.name, "pod affinity terms conflict", None, lambda row: "each term names two nodes at once")
+        elif named:
+            others = ~nodes.names().among(named)
+            rejected &= ~others
+            yield Block(self.name, "node(s) didn't satisfy plugin(s) [NodeAffinity]", others, detail, narrows=True)
+        yield Block(self.name, "node(s) didn't match Pod's node affinity/selector", rejected, detail)
+
+    def may_admit(self, cluster: Cluster, pod: Pod, row: int) -> bool:
+        node = cluster.nodes[row]
+        return pod.shape.nodes.matches(node.name, node.labels)
+
+    def scores(self, cluster: Cluster, pod: Pod, feasible: Feasible) -> Ints | int | None:
+        nodes, preferred = cluster.nodes, pod.shape.preferred_nodes
+        if not preferred:
+            return None
+        if len(feasible.rows) > 1:  # Stock does not score a lone node, and so does not notice.
+            _check_operands(preferred)
+        weights = nodes.derived(preferred, lambda: _weigh(nodes, preferred))
+        most = int(feasible.of(weights).max())
+        return nodes.derived((preferred, most), lambda: MAX_SCORE * weights // most) if most > 0 else 0
+
+
+def _weigh(nodes: NodeTable, preferred: tuple[tuple[int, NodeTerm], ...]) -> Ints:
+    weights = np.zeros(nodes.size, dtype=np.int64)
+    for weight, term in preferred:
+        weights += weight * _matches_term(nodes, term)
+    return weights
+
+
+def _check_operands(preferred: tuple[tuple[int, NodeTerm], ...]) -> None:
+    for _, term in preferred:
+        for requirement in term.labels:
+            if requirement.operator in ("Gt", "Lt") and requirement.operand is None:
+                raise RuleFailed(f"preferred node affinity {requirement} needs one whole number to compare with")
+
+
+def _named_nodes(selection: NodeSelection) -> set[str] | None:
+    """If every term names its nodes, those."""
+    if not selection.terms:
+        return None
+    named: set[str] = set()
+    for term in selection.terms:
+        if not (lists := [item.values for item in term.names if item.operator == "In"]):
+            return None
+        named |= frozenset.intersection(*lists)
+    return named
+
+
+def _matches_term(nodes: NodeTable, term: NodeTerm) -> Mask:
+    matches = np.full(nodes.size, bool(term.labels or term.names))
+    for requirement in term.labels:
+        matches &= _meets_label(nodes, requirement)
+    for requirement in term.names:
+        matches &= _meets(nodes.names(), requirement)
+    return matches
+
+
+def _meets_label(nodes: NodeTable, requirement: Requirement) -> Mask:
+    if requirement.operator not in ("Gt", "Lt"):
+        return _meets(nodes.label(requirement.key), requirement)
+    numbers, valid = nodes.label_numbers(requirement.key)
+    if (operand := requirement.operand) is None:
+        return np.zeros_like(valid)
+    return valid & (numbers > operand if requirement.operator == "Gt" else numbers < operand)
+
+
+def _meets(column: Column[str], requirement: Requirement) -> Mask:
+    match requirement.operator:
+        case "In":
+            return column.among(requirement.values)
+        case "NotIn":
+            return ~column.among(requirement.values)
+        case "Exists":
+            return column.ids > 0
+        case "DoesNotExist":
+            return column.ids < 1
+    return np.zeros(len(column.ids), dtype=np.bool_)

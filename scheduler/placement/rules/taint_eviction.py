@@ -1,0 +1,49 @@
+"""Do not place a pod where it will be evicted. Stock has no such rule, and places and evicts in a loop."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from scheduler.model.pod import Pod
+from scheduler.model.taints import NO_EXECUTE, Taint, Toleration, governing, shortest_stay, stay_seconds, tolerates
+from scheduler.placement.arrays import Mask
+from scheduler.placement.cluster import Cluster
+from scheduler.placement.nodes import NodeTable
+from scheduler.placement.rules.base import Block, Rule
+
+
+class Stays(NamedTuple):
+    seconds: NDArray[np.float64]  # How long each node would keep the pod. Infinite for most.
+    none: Mask
+    unbounded: Mask
+
+
+def stays(nodes: NodeTable, tolerations: tuple[Toleration, ...]) -> Stays | None:
+    """None if no node would evict the pod for a taint that it tolerates."""
+
+    def build() -> Stays | None:
+        seconds = nodes.by_taints(lambda taints: float(shortest_stay(tolerations, _tolerated(tolerations, taints))))
+        return None if np.isinf(seconds).all() else Stays(seconds, seconds == 0, np.isinf(seconds))
+
+    return nodes.derived(("stays", tolerations), build)
+
+
+def _tolerated(tolerations: tuple[Toleration, ...], taints: tuple[Taint, ...]) -> list[Taint]:
+    return [taint for taint in taints if taint.effect == NO_EXECUTE and tolerates(tolerations, taint)]
+
+
+class TaintEviction(Rule):
+    name = "TaintEviction"
+
+    def blocks(self, cluster: Cluster, pod: Pod) -> Iterator[Block]:
+        tolerations = pod.shape.tolerations
+
+        def detail(row: int) -> str:
+            taints = _tolerated(tolerations, cluster.nodes[row].taints)
+            at_once = [taint for taint in taints if stay_seconds(governing(tolerations, taint)) == 0]
+            return f"{at_once[0]} is tolerated for 0 seconds"
+
+        if found := stays(cluster.nodes, tolerations):
+            yield Block(self.name, "node(s) would evict the pod at once", found.none, detail)
