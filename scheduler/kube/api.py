@@ -3,6 +3,8 @@
 from collections.abc import AsyncGenerator
 from typing import Protocol
 
+from scheduler.model.errors import UserError
+
 JSON = "application/json"
 MERGE_PATCH = "application/merge-patch+json"
 STRATEGIC_PATCH = "application/strategic-merge-patch+json"
@@ -10,7 +12,7 @@ STRATEGIC_PATCH = "application/strategic-merge-patch+json"
 REQUEST_TIMEOUT = 10.0
 
 
-class KubeError(Exception):
+class KubeError(UserError):
     """Talking to the cluster failed. The text is fit to show to a user."""
 
 

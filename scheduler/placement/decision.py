@@ -99,7 +99,7 @@ class Decision:
             lasting = rows[feasible.of(found.unbounded)]
             rows = lasting if len(lasting) else rows
         totals = total.take(rows)
-        return rows[totals == totals.max()]
+        return rows.compress(totals == totals.max())
 
     def _first_reasons(self) -> Counter[str]:
         """Stock stops at a node's first blocker, except that it names every resource that is short."""

@@ -143,7 +143,7 @@ class Usage:
             self._tracked.clear()
         for name, column in self._resources.items():
             for row in stale:
-                amounts = self._amounts(self._table.nodes[row], name)
+                amounts = self._amounts(self._table.nodes[row], str(name))
                 column.allocatable[row], column.used[row], column.assumed[row], column.free[row] = amounts
         self._log += stale
         if len(self._log) > 2 * _LOG_KEPT:

@@ -28,4 +28,5 @@ def _score(cluster: Cluster, images: tuple[str, ...]) -> Ints | int:
     for sizes in found:
         size = max(0, min(next(iter(sizes.values())), 2**63))
         held[np.fromiter(sizes, np.intp, len(sizes))] += min(int(size * (len(sizes) / len(cluster.nodes))), most)
-    return MAX_SCORE * (held.clip(_LEAST_BYTES, most) - _LEAST_BYTES) // (most - _LEAST_BYTES)
+    scores: Ints = MAX_SCORE * (held.clip(_LEAST_BYTES, most) - _LEAST_BYTES) // (most - _LEAST_BYTES)
+    return scores

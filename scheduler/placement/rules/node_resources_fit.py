@@ -37,7 +37,8 @@ class NodeResourcesFit(Rule):
         usage, amounts = cluster.usage, pod.demand.assumed_when_scored
 
         def least_allocated(rows: Selection) -> Any:
-            total = counted = 0
+            total: Any = 0
+            counted: Any = 0
             for resource, amount in zip((CPU, MEMORY), amounts, strict=True):
                 column = usage.resource(resource)
                 allocatable = column.allocatable[rows]

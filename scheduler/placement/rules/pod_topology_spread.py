@@ -3,6 +3,8 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import reduce
+from operator import and_
 from typing import NamedTuple
 
 import numpy as np
@@ -125,10 +127,8 @@ def _count(cluster: Cluster, pod: Pod, constraint: Spread) -> RowCounts:
 
 
 def _labelled(nodes: NodeTable, keys: tuple[str, ...]) -> Mask:
-    return nodes.derived(
-        ("labelled", keys),
-        lambda: np.logical_and.reduce([nodes.present, *(nodes.domains(key).members for key in keys)]),
-    )
+    masks = (nodes.domains(key).members for key in keys)
+    return nodes.derived(("labelled", keys), lambda: reduce(and_, masks, nodes.present))
 
 
 def _topology(nodes: NodeTable, pod: Pod, constraint: Spread, required_keys: tuple[str, ...]) -> _Topology:

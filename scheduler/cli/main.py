@@ -1,0 +1,60 @@
+"""The `podberth` command, also installed as `kubectl podberth`."""
+
+import sys
+from importlib import import_module
+from typing import Annotated
+
+import typer
+
+from scheduler.cli.text import printable
+from scheduler.model.errors import UserError
+
+# Each command and its module. Only the one that is called gets imported, so that it starts quickly.
+COMMANDS = {
+    "run": "run",
+    "explain": "explain",
+    "plan": "plan",
+    "dedicate": "dedicate",
+    "evictions": "evictions",
+    "nodes": "nodes",
+    "lint": "lint",
+    "doctor": "doctor",
+    "demo": "sandbox",
+    "sandbox": "sandbox",
+}
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"podberth {version('podberth')}")
+        raise typer.Exit
+
+
+def _podberth(
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Show the version.")] = False,
+) -> None:
+    """A second Kubernetes scheduler and NoExecute taint manager that explains itself."""
+
+
+def build_app(command: str = "") -> typer.Typer:
+    app = typer.Typer(
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+    app.callback()(_podberth)
+    for name in [command] if command in COMMANDS else COMMANDS:
+        app.command(name)(getattr(import_module(f"scheduler.cli.{COMMANDS[name]}"), name))
+    return app
+
+
+def main() -> None:
+    try:
+        build_app(*sys.argv[1:2])()
+    except UserError as fault:
+        print(f"podberth: {printable(str(fault))}", file=sys.stderr)
+        sys.exit(2)
