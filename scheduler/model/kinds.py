@@ -37,6 +37,8 @@ class Kind(Generic[RecordT]):
     namespaced: bool = True
     # What to go on for an object that cannot be read, where leaving it out would be less safe.
     stand_in: Callable[[dict[str, Any], str], RecordT] | None = None
+    # If this API is not served or is forbidden, it counts as empty, and only the pods that need it wait.
+    optional: bool = False
 
     @property
     def group(self) -> str:

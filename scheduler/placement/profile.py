@@ -20,6 +20,7 @@ from scheduler.placement.rules.taint_toleration import TaintToleration
 class Profile:
     filters: tuple[Rule, ...]
     scorers: tuple[tuple[Rule, int], ...]
+    preempts: bool = True  # Whether DefaultPreemption is on.
 
 
 STOCK = Profile(
