@@ -1,12 +1,38 @@
 """Options that several commands share, spelled as kubectl spells them."""
 
+from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
 import typer
+
+
+class Format(StrEnum):
+    TABLE = "table"
+    JSON = "json"
+
 
 Kubeconfig = Annotated[
     Path | None,
     typer.Option("--kubeconfig", help="The kubeconfig file. Default: $KUBECONFIG, ~/.kube/config, else in-cluster."),
 ]
 KubeContext = Annotated[str | None, typer.Option("--context", help="The kubeconfig context to use.")]
+Files = Annotated[
+    list[str] | None,
+    typer.Option(
+        "-f", "--filename", metavar="FILE", help="Read YAML or JSON in place of the cluster; - is standard input."
+    ),
+]
+Live = Annotated[bool, typer.Option("--live", help="With -f, read the cluster too. The files win over it.")]
+Namespace = Annotated[
+    str | None, typer.Option("-n", "--namespace", help="The namespace. Default: the context's, else default.")
+]
+AllNamespaces = Annotated[bool, typer.Option("-A", "--all-namespaces", help="Look in every namespace.")]
+# `scheduler.advice.notation.parse_selector` reads these two.
+PodSelector = Annotated[
+    str | None, typer.Option("-l", "--selector", help="Only pods with these labels, such as app=web,tier!=db.")
+]
+NodeSelector = Annotated[
+    str | None, typer.Option("-l", "--selector", help="The nodes with these labels, such as 'zone in (a,b)'.")
+]
+Output = Annotated[Format, typer.Option("-o", "--output", help="The form of the answer.")]

@@ -1,0 +1,84 @@
+"""Tables, bars and JSON. Users' text is never read as markup, and cannot act on the terminal."""
+
+import json
+import math
+import os
+import sys
+from collections.abc import Iterable, Sequence
+
+from rich.console import Console, RenderableType
+from rich.table import Table
+from rich.text import Text
+
+from scheduler.cli.text import printable
+
+_UNWRAPPED = 10_000
+
+
+def console(*, stderr: bool = False) -> Console:
+    """Into a pipe, lines are not wrapped unless $COLUMNS asks for it."""
+    fits_itself = (sys.stderr if stderr else sys.stdout).isatty() or "COLUMNS" in os.environ
+    return Console(stderr=stderr, markup=False, highlight=False, emoji=False, width=None if fits_itself else _UNWRAPPED)
+
+
+def cell(value: object, style: str = "") -> Text:
+    """Any value as safe text on one line. A `Text` is taken to be made of cells already."""
+    return value if isinstance(value, Text) else Text(printable(str(value)), style)
+
+
+def table(headers: Sequence[str], rows: Iterable[Sequence[object]], *, right: Sequence[str] = ()) -> Table:
+    """Laid out as kubectl does. The columns named in `right` hold numbers."""
+    grid = Table(box=None, pad_edge=False, header_style="bold")
+    for header in headers:
+        grid.add_column(cell(header), justify="right" if header in right else "left", overflow="fold")
+    for row in rows:
+        grid.add_row(*map(cell, row))
+    return grid
+
+
+def show(*items: RenderableType, stderr: bool = False) -> None:
+    """Print each item on lines of its own, with no blanks at their ends. A string is made safe first."""
+    out = console(stderr=stderr)
+    for item in items:
+        for segments in out.render_lines(cell(item) if isinstance(item, str) else item, pad=False):
+            line = Text.assemble(*((segment.text, segment.style or "") for segment in segments))
+            line.rstrip()
+            out.print(line, soft_wrap=True)
+
+
+def warn(text: str) -> None:
+    show(cell(f"warning: {text}", "yellow"), stderr=True)
+
+
+def print_json(document: object) -> None:
+    """Indented for a terminal. Pure ASCII, so that no name can act on one."""
+    print(json.dumps(document, indent=2 if sys.stdout.isatty() else None), flush=True)
+
+
+def bar(part: float, whole: float, width: int = 10, style: str = "") -> Text:
+    """Only nothing looks empty, and only everything looks full. Without a style, it reddens as it fills."""
+    share = min(max(part / whole, 0), 1) if whole > 0 else float(part > 0)
+    filled = width * int(share) if share in (0, 1) else min(max(round(share * width), 1), width - 1)
+    full, empty = "█░" if "utf" in sys.stdout.encoding.lower() else "#."
+    style = style or ("red" if share >= 0.9 else "yellow" if share >= 0.75 else "green")
+    return Text.assemble((full * filled, style), (empty * (width - filled), "dim"))
+
+
+def few(names: Iterable[str], most: int = 3) -> str:
+    """`a, b, c and 12 more`."""
+    listed = list(names)
+    rest = len(listed) - most
+    return ", ".join(listed) if rest <= 0 else f"{', '.join(listed[:most])} and {rest:,} more"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def duration(seconds: float) -> str:
+    """In its two largest units: `45s`, `4m05s`, `3h20m`, `2d04h`."""
+    whole = math.ceil(seconds)
+    for large, large_unit, small, small_unit in ((86400, "d", 3600, "h"), (3600, "h", 60, "m"), (60, "m", 1, "s")):
+        if whole >= large:
+            return f"{whole // large}{large_unit}{whole % large // small:02}{small_unit}"
+    return f"{whole}s"

@@ -1,0 +1,121 @@
+"""Where a command's records come from: files, the live cluster, or both."""
+
+import gc
+import sys
+import time
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from scheduler.cli import render
+from scheduler.eviction.clocks import Moment
+from scheduler.model.kinds import KINDS, Kind, Record
+
+# Each side is imported only when it is asked for: aiohttp alone takes longer than an answer from a small file.
+if TYPE_CHECKING:
+    from scheduler.kube.api import Api
+    from scheduler.kube.credentials import Credentials
+    from scheduler.manifests.load import Manifests
+
+_Result = TypeVar("_Result")
+
+
+@dataclass
+class Sources:
+    namespace: str  # From -n, else the context's, else default.
+    moment: Moment  # When the records were read. For files, by this machine's clock.
+    manifests: "Manifests | None" = None
+    credentials: "Credentials | None" = None  # None if only files were read.
+    listed: list[Record] = field(default_factory=list)  # From the cluster alone.
+    warnings: list[str] = field(default_factory=list)  # Already shown on standard error.
+
+    @property
+    def records(self) -> list[Record]:
+        """The cluster's and the files'. An object in a file takes the place of the cluster's of the same name."""
+        given: list[Record] = list(self.manifests.records) if self.manifests else []
+        if not (given and self.listed):
+            return given or self.listed
+        names = set(map(_full_name, given))
+        return [record for record in self.listed if _full_name(record) not in names] + given
+
+
+def gather(
+    files: Sequence[str] | None,
+    *,
+    live: bool = False,
+    kubeconfig: Path | None = None,
+    context: str | None = None,
+    namespace: str | None = None,
+    kinds: Iterable[Kind[Any]] = KINDS,
+) -> Sources:
+    """Without files, the cluster. With files, only those, unless `live`."""
+    credentials = load_credentials(kubeconfig, context) if live or not files else None
+    now = time.monotonic()
+    namespace = namespace or (credentials.namespace if credentials else "default")
+    sources = Sources(namespace, Moment(now, now - time.time()), credentials=credentials)
+    with uncollected():
+        if files:
+            from scheduler.manifests.load import load
+
+            sources.manifests = load(files, namespace=namespace)
+        if credentials:
+            on_cluster(credentials, lambda api: _list_into(sources, api, kinds))
+    for text in sources.warnings:
+        render.warn(text)
+    return sources
+
+
+def load_credentials(kubeconfig: Path | None, context: str | None) -> "Credentials":
+    from scheduler.kube.credentials import Credentials
+
+    return Credentials.load(kubeconfig, context)
+
+
+def on_cluster(credentials: "Credentials", work: Callable[["Api"], Awaitable[_Result]]) -> _Result:
+    import asyncio
+
+    from scheduler.kube.client import Client
+
+    async def connected() -> _Result:
+        async with Client(credentials) as api:
+            return await work(api)
+
+    return asyncio.run(connected())
+
+
+@contextmanager
+def uncollected() -> Iterator[None]:
+    """For building many objects that last: the cycle collector would go through them again and again."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        if was_enabled:
+            gc.enable()
+
+
+@contextmanager
+def progress(first: str) -> Iterator[Callable[[str], None]]:
+    """A passing line on standard error, if that is a terminal. Yields the function that changes it."""
+    if not sys.stderr.isatty():
+        yield lambda text: None
+        return
+    with render.console(stderr=True).status(render.cell(first)) as status:
+        yield lambda text: status.update(render.cell(text))
+
+
+async def _list_into(sources: Sources, api: "Api", kinds: Iterable[Kind[Any]]) -> None:
+    from scheduler.operations.snapshot import take_snapshot
+
+    with progress("Reading the cluster") as say:
+        snapshot = await take_snapshot(api, kinds, lambda name, count: say(f"Reading the cluster: {count:,} {name}"))
+    sources.listed, sources.warnings = snapshot.records, snapshot.warnings
+    sources.moment = Moment(time.monotonic(), api.server_offset())
+
+
+def _full_name(record: Record) -> tuple[object, ...]:
+    return type(record), getattr(record, "kind", ""), getattr(record, "namespace", ""), record.name
