@@ -9,6 +9,7 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
+from scheduler.cli.text import printable
 from scheduler.sandbox.demo.narrator import Row
 
 
@@ -66,4 +67,4 @@ class TerminalNarrator:
 
 def plain(text: str, style: str = "") -> Text:
     """Text that the terminal shows and does not obey: no markup, no escape codes."""
-    return Text("".join(char if char.isprintable() or char == "\n" else repr(char)[1:-1] for char in text), style)
+    return Text("\n".join(map(printable, text.split("\n"))), style)
