@@ -1,0 +1,12 @@
+"""How much input podberth reads, and the error for input that it refuses."""
+
+MAX_JSON_BYTES = 2 * 2**30
+MAX_YAML_BYTES = 64 * 2**20  # YAML is read some fifty times slower than JSON.
+MAX_DEPTH = 100
+MAX_ALIASED_VALUES = 1_000_000  # In one file: the values that its aliases stand for.
+
+TOO_DEEP = f"nested more than {MAX_DEPTH} levels deep, which is podberth's limit"
+
+
+class Refused(ValueError):
+    """What is wrong inside a file. The loader adds the name of the file and of the object."""

@@ -1,0 +1,184 @@
+"""Users' files, as the records that the API server would have stored."""
+
+import gc
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, NamedTuple
+
+import msgspec
+
+from scheduler.manifests.admission import Admission
+from scheduler.manifests.defaults import Document, default_node
+from scheduler.manifests.documents import Item, split
+from scheduler.manifests.files import read_files
+from scheduler.manifests.limits import Refused
+from scheduler.manifests.policies import POLICY_KINDS
+from scheduler.manifests.workloads import WORKLOAD_KINDS, Workload
+from scheduler.model.errors import UserError
+from scheduler.model.kinds import KINDS, NODE, POD, Kind, Record
+from scheduler.model.pod import Pod
+
+Progress = Callable[[str, int, int], None]  # What is being done, how much of it is, and of how much (0: not known).
+_PROGRESS_EVERY = 2000
+
+
+class Key(NamedTuple):
+    kind: str
+    namespace: str  # Empty for a kind that has none.
+    name: str
+
+
+@dataclass
+class Manifests:
+    """An object that is given twice counts once: the later replaces the earlier, as with `kubectl apply`."""
+
+    objects: dict[Key, Record] = field(default_factory=dict)
+    workloads: list[Workload] = field(default_factory=list)
+    items: dict[Key, Item] = field(default_factory=dict)  # Where each object and workload came from, and its text.
+    warnings: dict[str, None] = field(default_factory=dict)  # In order, and each once.
+
+    @property
+    def records(self) -> list[Record]:
+        return list(self.objects.values())
+
+    def source(self, kind: str, namespace: str, name: str) -> str:
+        """The file that holds an object, or "" if none does."""
+        item = self.items.get(Key(kind, namespace, name))
+        return item.source if item else ""
+
+    def warn(self, where: object, text: str) -> None:
+        self.warnings[f"{where}: {text}"] = None
+
+
+def load(
+    paths: Sequence[str], namespace: str = "default", known: Iterable[Record] = (), progress: Progress | None = None
+) -> Manifests:
+    """`known` is what a live cluster holds: its `POLICY_KINDS` apply to the pods in the files."""
+    return read(read_files(paths), namespace, known, progress)
+
+
+def read(
+    files: Iterable[tuple[str, bytes | bytearray]],
+    namespace: str = "default",
+    known: Iterable[Record] = (),
+    progress: Progress | None = None,
+) -> Manifests:
+    """As `load`, from each file's name and content."""
+    loader = _Loader(namespace, Admission(known), progress or (lambda doing, done, total: None))
+    collecting = gc.isenabled()
+    gc.disable()  # A snapshot makes millions of objects and no garbage.
+    try:
+        for source, data in files:
+            loader.add_file(source, data)
+        return loader.finish()
+    finally:
+        if collecting:
+            gc.enable()
+
+
+class _Loader:
+    def __init__(self, namespace: str, admission: Admission, progress: Progress) -> None:
+        self._namespace, self._admission, self._progress = namespace, admission, progress
+        self._kinds = {kind.name: kind for kind in (*POLICY_KINDS, *KINDS)}
+        self._versions = {name: kind.api_version for name, kind in (WORKLOAD_KINDS | self._kinds).items()}
+        self._found = Manifests()
+
+    def add_file(self, source: str, data: bytes | bytearray) -> None:
+        self._progress(f"Reading {source}", 0, 0)
+        items = self._found.items
+        with _blaming(source):
+            for item in split(source, data, partial(self._found.warn, source)):
+                if item.api_version != self._versions.get(item.kind) and not self._is_ours(item):
+                    continue
+                kind = self._kinds.get(item.kind)
+                item.namespace = (item.namespace or self._namespace) if kind is None or kind.namespaced else ""
+                if not item.name:
+                    if not item.generate_name:
+                        raise UserError(f"{item}: metadata.name: is required")
+                    item.name = f"{item.generate_name}{len(items):05}"
+                items[Key(item.kind, item.namespace, item.name)] = item
+
+    def finish(self) -> Manifests:
+        found = self._found
+        policies = {kind.name for kind in POLICY_KINDS}
+        for key, item in found.items.items():  # First, since they apply to the pods of every file.
+            if key.kind in policies:
+                self._admission.put(self._record(self._kinds[key.kind], item))
+        uids: set[str] = set()
+        for done, (key, item) in enumerate(found.items.items()):
+            if not done % _PROGRESS_EVERY:
+                self._progress("Reading objects", done, len(found.items))
+            if key.kind in WORKLOAD_KINDS:
+                found.workloads.append(self._workload(item))
+            if key.kind in self._kinds and key.kind not in policies:
+                record = self._record(self._kinds[key.kind], item)
+                if isinstance(record, Pod):
+                    if record.uid in uids:  # A copy under another name is another pod.
+                        record = msgspec.structs.replace(record, uid=record.key)
+                    uids.add(record.uid)
+                found.objects[key] = record
+        return found
+
+    def _is_ours(self, item: Item) -> bool:
+        """For an object whose apiVersion is not the one that we read: False if its kind just shares a name."""
+        wanted = self._versions.get(item.kind)
+        if wanted is None:
+            proper = next((name for name in self._versions if name.lower() == item.kind.lower()), None)
+            if proper and "." not in item.api_version:
+                raise UserError(f"{item}: kind: must be spelled {proper}")
+            return False
+        group = item.api_version.rpartition("/")[0]
+        if "." in group and group != wanted.rpartition("/")[0]:
+            return False
+        if item.stored:
+            return True
+        raise UserError(f"{item}: apiVersion: must be {wanted}")
+
+    def _record(self, kind: Kind[Any], item: Item) -> Any:
+        if item.stored:
+            try:
+                record = kind.decode(item.text)
+                if not item.namespace or record.namespace == item.namespace:
+                    return record
+            except (ValueError, RecursionError, AttributeError):
+                pass  # The slow way finds the field to blame.
+        with _blaming(item):
+            document = self._checked(item)
+            if kind is POD and not item.stored:
+                return self._create(item, "spec", document)
+            if kind is NODE:
+                default_node(document)
+            return kind.convert(document)
+
+    def _workload(self, item: Item) -> Workload:
+        workload = Workload(item, partial(self._create, item, f"{WORKLOAD_KINDS[item.kind].template_path}.spec"))
+        if not item.stored:
+            with _blaming(item):
+                self._checked(item)
+                workload.pod()
+        return workload
+
+    def _checked(self, item: Item) -> Document:
+        document = item.document()
+        metadata = document.setdefault("metadata", {})
+        metadata.setdefault("name", item.name)
+        metadata["namespace"] = (metadata.get("namespace") or item.namespace) if item.namespace else ""
+        return document
+
+    def _create(self, item: Item, spec_path: str, pod: Document) -> Pod:
+        with _blaming(item):
+            try:
+                self._admission.admit(pod, partial(self._found.warn, item))
+            except Refused as fault:
+                raise Refused(f"{spec_path}.{fault}") from None
+            return POD.convert(pod)
+
+
+@contextmanager
+def _blaming(culprit: object) -> Iterator[None]:
+    try:
+        yield
+    except ValueError as fault:
+        raise UserError(f"{culprit}: {fault}") from None
