@@ -1,4 +1,4 @@
-"""Takes a pod as typed to the pod that the API server would store, with the admission plugins that are on by default."""
+"""Takes a pod as typed to the pod that the API server stores, through its default admission plugins."""
 
 from collections.abc import Callable, Iterable
 
@@ -6,9 +6,11 @@ import msgspec
 
 from scheduler.manifests.defaults import Document, containers_of, default_pod_spec, merge_label_keys, summed
 from scheduler.manifests.limits import Refused
+from scheduler.manifests.pod_schema import check_admitted
 from scheduler.manifests.policies import Limit, LimitRange, PriorityClass, RuntimeClass
 from scheduler.model import wire
 from scheduler.model.kinds import Record
+from scheduler.model.limits import MAX_TOLERATIONS
 from scheduler.model.quantity import thousandths
 from scheduler.model.taints import NO_EXECUTE, NOT_READY, UNREACHABLE
 
@@ -50,7 +52,8 @@ class Admission:
                 _apply_runtime(spec, self._runtimes[name])
             else:
                 warn(f"RuntimeClass {name[:253]} was not found, so its overhead, selector and tolerations are left out")
-        merge_label_keys(spec, metadata.get("labels", {}))
+        merge_label_keys(pod)
+        check_admitted(spec)
 
     def _set_priority(self, spec: Document, warn: Callable[[str], None]) -> None:
         if name := spec.get("priorityClassName"):
@@ -87,7 +90,7 @@ def _apply_runtime(spec: Document, runtime: RuntimeClass) -> None:
     for key, value in runtime.scheduling.node_selector.items():
         if spec.setdefault("nodeSelector", {}).setdefault(key, value) != value:
             raise Refused(f"nodeSelector[{key}]: conflicts with {key}={value} of RuntimeClass {runtime.name}")
-    if runtime.scheduling.tolerations:
+    if runtime.scheduling.tolerations and len(spec["tolerations"]) <= MAX_TOLERATIONS:  # Past that it is never placed.
         merged = spec["tolerations"] + list(msgspec.to_builtins(runtime.scheduling.tolerations))
         spec["tolerations"] = _without_redundant(merged)
 

@@ -9,6 +9,12 @@ from scheduler.model.wire import PREFERRED, REQUIRED
 Document = dict[str, Any]
 
 
+def value_at(document: Any, path: str) -> Any:
+    for key in path.split("."):
+        document = document.get(key) if isinstance(document, dict) else None
+    return document
+
+
 def containers_of(spec: Document) -> Iterator[tuple[str, Document]]:
     for group in ("initContainers", "containers"):
         for index, container in enumerate(spec.get(group, ())):
@@ -57,15 +63,36 @@ def summed(spec: Document, field: str) -> dict[str, int]:
     return peak
 
 
-def merge_label_keys(spec: Document, labels: dict[str, str]) -> None:
+def label_key_terms(spec: Document) -> Iterator[tuple[str, Document]]:
+    """The terms and constraints that have `matchLabelKeys` or `mismatchLabelKeys`, each with its path."""
+    terms = [(f"topologySpreadConstraints[{i}]", it) for i, it in enumerate(spec.get("topologySpreadConstraints", ()))]
+    for name, side in spec.get("affinity", {}).items():
+        if name in ("podAffinity", "podAntiAffinity"):
+            terms += [(f"affinity.{name}.{REQUIRED}[{i}]", it) for i, it in enumerate(side.get(REQUIRED, ()))]
+            for index, item in enumerate(side.get(PREFERRED, ())):
+                terms.append((f"affinity.{name}.{PREFERRED}[{index}].podAffinityTerm", item["podAffinityTerm"]))
+    return ((path, term) for path, term in terms if term.get("matchLabelKeys") or term.get("mismatchLabelKeys"))
+
+
+def merge_label_keys(pod: Document) -> None:
     """Turn `matchLabelKeys` and `mismatchLabelKeys` into requirements, as happens once, when the pod is created."""
-    terms = list(spec.get("topologySpreadConstraints", ()))
-    for name in ("podAffinity", "podAntiAffinity"):
-        side = spec.get("affinity", {}).get(name, {})
-        terms += [*side.get(REQUIRED, ()), *(item["podAffinityTerm"] for item in side.get(PREFERRED, ()))]
-    for term in terms:
+    for selector, requirement in _label_key_requirements(pod):
+        selector.setdefault("matchExpressions", []).append(requirement)
+
+
+def unmerge_label_keys(pod: Document) -> None:
+    """Take a stored pod's selectors back to how they were typed."""
+    for selector, requirement in _label_key_requirements(pod):
+        if requirement in (expressions := selector.get("matchExpressions", ())):
+            expressions.remove(requirement)
+            if not expressions:
+                del selector["matchExpressions"]
+
+
+def _label_key_requirements(pod: Document) -> Iterator[tuple[Document, Document]]:
+    labels = pod["metadata"].get("labels", {})
+    for _, term in label_key_terms(pod["spec"]):
         for field, operator in (("matchLabelKeys", "In"), ("mismatchLabelKeys", "NotIn")):
             for key in term.get(field, ()):
                 if key in labels and "labelSelector" in term:
-                    requirement = {"key": key, "operator": operator, "values": [labels[key]]}
-                    term["labelSelector"].setdefault("matchExpressions", []).append(requirement)
+                    yield term["labelSelector"], {"key": key, "operator": operator, "values": [labels[key]]}

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import msgspec
@@ -10,6 +11,7 @@ from msgspec import Raw, Struct, field
 from scheduler.manifests.files import JSON_START
 from scheduler.manifests.limits import MAX_DEPTH, MAX_YAML_BYTES, TOO_DEEP, Refused
 from scheduler.manifests.yaml_values import yaml_documents
+from scheduler.model.errors import UserError
 
 
 class _Metadata(Struct, rename="camel", gc=False):
@@ -54,7 +56,24 @@ class Item(Struct, gc=False):
     def document(self) -> dict[str, Any]:
         """A copy that may be changed. To Kubernetes, null is the same as absent."""
         document: dict[str, Any] = _without_nulls(msgspec.json.decode(self.text), 1)
+        metadata = document.setdefault("metadata", {})
+        metadata["name"] = metadata.get("name") or self.name
+        metadata["namespace"] = (metadata.get("namespace") or self.namespace) if self.namespace else ""
         return document
+
+
+@contextmanager
+def blaming(culprit: object) -> Iterator[None]:
+    """Turns a fault in the input into the one line that the user sees."""
+    try:
+        yield
+    except RecursionError:
+        raise UserError(f"{culprit}: {TOO_DEEP}") from None
+    except UnicodeError:
+        raise UserError(f"{culprit}: not UTF-8 text") from None
+    except ValueError as fault:
+        problem, _, path = str(fault).partition(" - at `$.")  # msgspec puts the field last.
+        raise UserError(f"{culprit}: {path.rstrip('`')}: {problem}" if path else f"{culprit}: {problem}") from None
 
 
 _TEXT_MAPS = ("labels", "nodeSelector", "matchLabels")
@@ -64,13 +83,9 @@ _TRAILING = re.compile(r"trailing characters \(byte (\d+)\)")
 
 
 def split(source: str, data: bytes | bytearray, warn: Callable[[str], None]) -> Iterator[Item]:
-    try:
+    with blaming(source):
         for place, text, head in _documents(data, warn):
             yield from _objects(source, place, text, head, 1)
-    except RecursionError:
-        raise Refused(TOO_DEEP) from None
-    except UnicodeError:
-        raise Refused("not UTF-8 text") from None
 
 
 def _documents(data: bytes | bytearray, warn: Callable[[str], None]) -> Iterator[tuple[str, Raw, _Head]]:

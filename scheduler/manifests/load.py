@@ -1,8 +1,7 @@
 """Users' files, as the records that the API server would have stored."""
 
 import gc
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, NamedTuple
@@ -11,17 +10,21 @@ import msgspec
 
 from scheduler.manifests.admission import Admission
 from scheduler.manifests.defaults import Document, default_node
-from scheduler.manifests.documents import Item, split
+from scheduler.manifests.documents import Item, blaming, split
 from scheduler.manifests.files import read_files
 from scheduler.manifests.limits import Refused
 from scheduler.manifests.policies import POLICY_KINDS
+from scheduler.manifests.schema import check_object, misspellings
 from scheduler.manifests.workloads import WORKLOAD_KINDS, Workload
 from scheduler.model.errors import UserError
 from scheduler.model.kinds import KINDS, NODE, POD, Kind, Record
+from scheduler.model.node import Node
 from scheduler.model.pod import Pod
+from scheduler.model.taints import EFFECTS
 
 Progress = Callable[[str, int, int], None]  # What is being done, how much of it is, and of how much (0: not known).
 _PROGRESS_EVERY = 2000
+_MOST_DOUBTED = 1000  # Checking costs ten times as much as decoding.
 
 
 class Key(NamedTuple):
@@ -38,6 +41,7 @@ class Manifests:
     workloads: list[Workload] = field(default_factory=list)
     items: dict[Key, Item] = field(default_factory=dict)  # Where each object and workload came from, and its text.
     warnings: dict[str, None] = field(default_factory=dict)  # In order, and each once.
+    admission: Admission = field(default_factory=Admission)
 
     @property
     def records(self) -> list[Record]:
@@ -50,6 +54,14 @@ class Manifests:
 
     def warn(self, where: object, text: str) -> None:
         self.warnings[f"{where}: {text}"] = None
+
+    def admit(self, item: Item, pod: Document) -> None:
+        """Do to a pod that comes from `item` what the API server does to a new one."""
+        kind = WORKLOAD_KINDS.get(item.kind)
+        try:
+            self.admission.admit(pod, partial(self.warn, item))
+        except Refused as fault:
+            raise UserError(f"{item}: {f'{kind.template_path}.' if kind else ''}spec.{fault}") from None
 
 
 def load(
@@ -80,32 +92,32 @@ def read(
 
 class _Loader:
     def __init__(self, namespace: str, admission: Admission, progress: Progress) -> None:
-        self._namespace, self._admission, self._progress = namespace, admission, progress
+        self._namespace, self._progress = namespace, progress
         self._kinds = {kind.name: kind for kind in (*POLICY_KINDS, *KINDS)}
         self._versions = {name: kind.api_version for name, kind in (WORKLOAD_KINDS | self._kinds).items()}
-        self._found = Manifests()
+        self._found = Manifests(admission=admission)
+        self._doubted = 0
 
     def add_file(self, source: str, data: bytes | bytearray) -> None:
         self._progress(f"Reading {source}", 0, 0)
         items = self._found.items
-        with _blaming(source):
-            for item in split(source, data, partial(self._found.warn, source)):
-                if item.api_version != self._versions.get(item.kind) and not self._is_ours(item):
-                    continue
-                kind = self._kinds.get(item.kind)
-                item.namespace = (item.namespace or self._namespace) if kind is None or kind.namespaced else ""
-                if not item.name:
-                    if not item.generate_name:
-                        raise UserError(f"{item}: metadata.name: is required")
-                    item.name = f"{item.generate_name}{len(items):05}"
-                items[Key(item.kind, item.namespace, item.name)] = item
+        for item in split(source, data, partial(self._found.warn, source)):
+            if item.api_version != self._versions.get(item.kind) and not self._is_ours(item):
+                continue
+            kind = self._kinds.get(item.kind)
+            item.namespace = (item.namespace or self._namespace) if kind is None or kind.namespaced else ""
+            if not item.name:
+                if not item.generate_name:
+                    raise UserError(f"{item}: metadata.name: is required")
+                item.name = f"{item.generate_name}{len(items):05}"
+            items[Key(item.kind, item.namespace, item.name)] = item
 
     def finish(self) -> Manifests:
         found = self._found
         policies = {kind.name for kind in POLICY_KINDS}
         for key, item in found.items.items():  # First, since they apply to the pods of every file.
             if key.kind in policies:
-                self._admission.put(self._record(self._kinds[key.kind], item))
+                found.admission.put(self._record(self._kinds[key.kind], item))
         uids: set[str] = set()
         for done, (key, item) in enumerate(found.items.items()):
             if not done % _PROGRESS_EVERY:
@@ -140,45 +152,46 @@ class _Loader:
         if item.stored:
             try:
                 record = kind.decode(item.text)
-                if not item.namespace or record.namespace == item.namespace:
-                    return record
-            except (ValueError, RecursionError, AttributeError):
+            except (ValueError, RecursionError):
                 pass  # The slow way finds the field to blame.
-        with _blaming(item):
-            document = self._checked(item)
+            else:
+                if not item.namespace or record.namespace == item.namespace:
+                    if _may_be_edited(record):
+                        self._doubt(item)
+                    return record
+        with blaming(item):
+            document = item.document()
+            check_object(kind.name, document)
+            self._check_spelling(item, document)
             if kind is POD and not item.stored:
-                return self._create(item, "spec", document)
-            if kind is NODE:
+                self._found.admit(item, document)
+            elif kind is NODE:
                 default_node(document)
             return kind.convert(document)
 
+    def _doubt(self, item: Item) -> None:
+        """The server took this object, so what looks wrong is an edit by hand, or from a newer Kubernetes."""
+        self._doubted += 1
+        if self._doubted <= _MOST_DOUBTED:
+            try:
+                with blaming(item):
+                    check_object(item.kind, item.document())
+            except UserError as fault:
+                self._found.warnings[str(fault)] = None
+
     def _workload(self, item: Item) -> Workload:
-        workload = Workload(item, partial(self._create, item, f"{WORKLOAD_KINDS[item.kind].template_path}.spec"))
+        workload = Workload(item, partial(self._found.admit, item))
         if not item.stored:
-            with _blaming(item):
-                self._checked(item)
-                workload.pod()
+            self._check_spelling(item, workload.document, workload.template_path)
+            workload.pod()
         return workload
 
-    def _checked(self, item: Item) -> Document:
-        document = item.document()
-        metadata = document.setdefault("metadata", {})
-        metadata.setdefault("name", item.name)
-        metadata["namespace"] = (metadata.get("namespace") or item.namespace) if item.namespace else ""
-        return document
-
-    def _create(self, item: Item, spec_path: str, pod: Document) -> Pod:
-        with _blaming(item):
-            try:
-                self._admission.admit(pod, partial(self._found.warn, item))
-            except Refused as fault:
-                raise Refused(f"{spec_path}.{fault}") from None
-            return POD.convert(pod)
+    def _check_spelling(self, item: Item, document: Document, template_path: str = "") -> None:
+        for text in misspellings(document, template_path):
+            self._found.warn(item, text)
 
 
-@contextmanager
-def _blaming(culprit: object) -> Iterator[None]:
-    try:
-        yield
-    except ValueError as fault:
-        raise UserError(f"{culprit}: {fault}") from None
+def _may_be_edited(record: Record) -> bool:
+    if isinstance(record, Node):
+        return any(taint.effect not in EFFECTS for taint in record.taints)
+    return isinstance(record, Pod) and not record.node_name

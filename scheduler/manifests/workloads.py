@@ -4,15 +4,16 @@ import hashlib
 from collections.abc import Callable, Iterable
 from copy import deepcopy
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import msgspec
 
-from scheduler.manifests.defaults import Document
-from scheduler.manifests.documents import Item
+from scheduler.manifests.defaults import Document, value_at
+from scheduler.manifests.documents import Item, blaming
+from scheduler.manifests.schema import check_object
 from scheduler.model import wire
 from scheduler.model.groups import Grouping
-from scheduler.model.kinds import GROUPINGS
+from scheduler.model.kinds import GROUPINGS, POD
 from scheduler.model.node import Node
 from scheduler.model.pod import Pod
 from scheduler.model.taints import NO_EXECUTE, NO_SCHEDULE, NOT_READY, PREFER_NO_SCHEDULE, UNREACHABLE, tolerates
@@ -37,26 +38,31 @@ WORKLOAD_KINDS = {
 _DAEMON_BEARS = ("disk-pressure", "memory-pressure", "pid-pressure", "unschedulable")
 
 
-def value_at(document: Any, path: str) -> Any:
-    for key in path.split("."):
-        document = document.get(key) if isinstance(document, dict) else None
-    return document
+class _Owners(wire.Wire):
+    owner_references: tuple[wire.OwnerReference, ...] | None = None
+
+
+class _Owned(wire.Wire):
+    metadata: _Owners
 
 
 class Workload:
     """It is parsed when first asked about: a snapshot has thousands, and most are never used."""
 
-    def __init__(self, item: Item, create: Callable[[Document], Pod]) -> None:
+    def __init__(self, item: Item, admit: Callable[[Document], None]) -> None:
         self.item = item
         self.kind, self.namespace, self.name = item.kind, item.namespace, item.name
         self.source, self.stored = item.source, item.stored
         self.template_path = WORKLOAD_KINDS[item.kind].template_path
         self._owner_kind = WORKLOAD_KINDS[item.kind].makes or item.kind
-        self._create = create
+        self._admit = admit
 
     @cached_property
     def document(self) -> Document:
-        return self.item.document()
+        with blaming(self.item):
+            document = self.item.document()
+            check_object(self.kind, document)
+        return document
 
     @property
     def replicas(self) -> int:
@@ -70,8 +76,9 @@ class Workload:
     @property
     def is_controlled(self) -> bool:
         """Whether it is itself the work of a controller, as a Deployment's ReplicaSets are."""
-        owners = value_at(self.document, "metadata.ownerReferences") or ()
-        return any(value_at(owner, "controller") for owner in owners)
+        with blaming(self.item):
+            owners = msgspec.json.decode(self.item.text, type=_Owned).metadata.owner_references
+        return any(owner.controller for owner in owners or ())
 
     @cached_property
     def grouping(self) -> Grouping | None:
@@ -81,14 +88,21 @@ class Workload:
             return None
         selector = deepcopy(self._spec.get("selector")) or dict(value_at(self._template, "metadata.labels") or {})
         if self.kind == "Deployment":
-            selector.setdefault("matchLabels", {})["pod-template-hash"] = self._hash
+            selector.setdefault("matchLabels", {})["pod-template-hash"] = self.revision
         metadata = {"namespace": self.namespace, "name": self._owner_name}
         return kind.convert({"metadata": metadata, "spec": {"selector": selector}})
 
     def pod(self, index: int = 0, node_name: str = "") -> Pod:
         """The pod with this number, unbound unless the template names a node. `node_name` pins a DaemonSet's pod."""
+        document = self.pod_document(index, node_name)
+        self._admit(document)
+        with blaming(self.item):
+            return POD.convert(document)
+
+    def pod_document(self, index: int = 0, node_name: str = "") -> Document:
+        """The same, as the controller would send it to the API server."""
         template = deepcopy(self._template)
-        metadata, spec = template.setdefault("metadata", {}), template.setdefault("spec", {})
+        metadata, spec = template.get("metadata", {}), template["spec"]
         if self.kind == "StatefulSet":
             index += value_at(self._spec, "ordinals.start") or 0
         name = f"{self._owner_name}-{node_name or index}"
@@ -105,7 +119,7 @@ class Workload:
             _mount_claims(spec, name, self._spec.get("volumeClaimTemplates", ()))
         elif self.kind == "DaemonSet":
             _make_daemon(spec, node_name)
-        return self._create(template)
+        return template
 
     def pods(self, nodes: Iterable[Node] = ()) -> Iterable[Pod]:
         """All of them, one at a time. A DaemonSet has one for each of `nodes` that it selects and tolerates."""
@@ -126,28 +140,28 @@ class Workload:
         return value_at(self.document, self.template_path.removesuffix(".template")) or {}
 
     @cached_property
-    def _hash(self) -> str:
-        """Like a new revision's, it matches no pod that already runs."""
+    def revision(self) -> str:
+        """The hash that its pods carry. Unless it is set to theirs, it matches no pod that already runs."""
         return hashlib.sha256(msgspec.json.encode(self._template, order="sorted")).hexdigest()[:10]
 
     @property
     def _owner_name(self) -> str:
-        return self.name if self._owner_kind == self.kind else f"{self.name}-{self._hash}"
+        return self.name if self._owner_kind == self.kind else f"{self.name}-{self.revision}"
 
     def _own_labels(self, pod_name: str, index: int) -> dict[str, str]:
         match self._owner_kind:
             case "ReplicaSet" if self.kind == "Deployment":
-                return {"pod-template-hash": self._hash}
+                return {"pod-template-hash": self.revision}
             case "DaemonSet":
-                return {"controller-revision-hash": self._hash}
+                return {"controller-revision-hash": self.revision}
             case "StatefulSet":
                 return {
-                    "controller-revision-hash": f"{self.name}-{self._hash}",
+                    "controller-revision-hash": f"{self.name}-{self.revision}",
                     "statefulset.kubernetes.io/pod-name": pod_name,
                     "apps.kubernetes.io/pod-index": str(index),
                 }
             case "Job" if not self._spec.get("manualSelector"):
-                labels = {"job-name": self._owner_name, "controller-uid": f"{self.name}-{self._hash}"}
+                labels = {"job-name": self._owner_name, "controller-uid": f"{self.name}-{self.revision}"}
                 if self._spec.get("completionMode") == "Indexed":
                     labels["batch.kubernetes.io/job-completion-index"] = str(index)
                 return labels | {f"batch.kubernetes.io/{key}": labels[key] for key in ("job-name", "controller-uid")}

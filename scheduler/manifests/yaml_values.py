@@ -38,7 +38,9 @@ def plain_scalar(text: str) -> Any:
     if _INTEGER.fullmatch(digits):
         unsigned = digits.lstrip("+-")
         return int(digits, 8 if unsigned[0] == "0" and unsigned.isdigit() else 0)
-    return number if _FLOAT.fullmatch(digits) and math.isfinite(number := float(digits)) else text
+    if not (_FLOAT.fullmatch(digits) and math.isfinite(number := float(digits))):
+        return text
+    return int(number) if number.is_integer() and abs(number) < 2**53 else number
 
 
 @dataclass(slots=True)
