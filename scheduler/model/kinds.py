@@ -7,7 +7,7 @@ from typing import Any, Generic, Protocol, TypeVar
 
 import msgspec
 
-from scheduler.model import wire
+from scheduler.model import storage, storage_wire, wire
 from scheduler.model.demand import Demand
 from scheduler.model.groups import read_budget, read_grouping, read_namespace
 from scheduler.model.labels import shared_labels
@@ -103,5 +103,21 @@ GROUPINGS = tuple(
     )
 )
 
+
+def _storage(name: str, resource: str, wire_type: type, read: Callable[[Any], RecordT]) -> Kind[RecordT]:
+    api_version = "v1" if name.startswith("Persistent") else "storage.k8s.io/v1"
+    namespaced = name in ("PersistentVolumeClaim", "CSIStorageCapacity")
+    return Kind(name, api_version, resource, wire_type, read, namespaced=namespaced, optional=True)
+
+
+CLAIM = _storage("PersistentVolumeClaim", "persistentvolumeclaims", storage_wire.Claim, storage.read_claim)
+VOLUME = _storage("PersistentVolume", "persistentvolumes", storage_wire.Volume, storage.read_volume)
+STORAGE_CLASS = _storage("StorageClass", "storageclasses", storage_wire.StorageClass, storage.read_storage_class)
+CSI_NODE = _storage("CSINode", "csinodes", storage_wire.CsiNode, storage.read_csi_node)
+CSI_DRIVER = _storage("CSIDriver", "csidrivers", storage_wire.CsiDriver, storage.read_csi_driver)
+CAPACITY = _storage("CSIStorageCapacity", "csistoragecapacities", storage_wire.Capacity, storage.read_capacity)
+ATTACHMENT = _storage("VolumeAttachment", "volumeattachments", storage_wire.Attachment, storage.read_attachment)
+STORAGE_KINDS: tuple[Kind[Any], ...] = (CLAIM, VOLUME, STORAGE_CLASS, CSI_NODE, CSI_DRIVER, CAPACITY, ATTACHMENT)
+
 # All that `Cluster.put` takes.
-KINDS: tuple[Kind[Any], ...] = (NODE, POD, NAMESPACE, *GROUPINGS, BUDGET)
+KINDS: tuple[Kind[Any], ...] = (NODE, POD, NAMESPACE, *GROUPINGS, BUDGET, *STORAGE_KINDS)

@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from scheduler.model import wire
 from scheduler.model.demand import Demand, resized_demand
+from scheduler.model.disks import Disk, read_disk
 from scheduler.model.labels import Labels, shared_labels
 from scheduler.model.shape import Shape, shared_shape
 
@@ -33,6 +34,7 @@ class Pod(Struct, frozen=True, gc=False):
     demand: Demand  # The shape's, unless a resize is under way.
     node_name: str = ""
     claims: tuple[Claim, ...] = ()
+    disks: tuple[Disk, ...] = ()
     owner: Owner | None = None
     generation: int = 0
     phase: str = "Pending"
@@ -64,6 +66,7 @@ def read_pod(source: wire.Pod) -> Pod:
     metadata, spec, status = source.metadata, source.spec, source.status
     namespace = sys.intern(metadata.namespace or "default")
     shape = shared_shape(namespace, spec)
+    claims, disks = _storage(metadata.name, spec.volumes) if spec.volumes else ((), ())
     scheduled = not_scheduled = disruption = None
     ready = False
     for condition in status.conditions:
@@ -83,7 +86,8 @@ def read_pod(source: wire.Pod) -> Pod:
         shape=shape,
         demand=(resized_demand(spec, status) if status.container_statuses else None) or shape.demand,
         node_name=sys.intern(spec.node_name),
-        claims=_claims(metadata.name, spec.volumes) if spec.volumes else (),
+        claims=claims,
+        disks=disks,
         owner=_controller(metadata.owner_references),
         generation=metadata.generation,
         phase=sys.intern(status.phase),
@@ -106,11 +110,13 @@ def _controller(references: tuple[wire.OwnerReference, ...]) -> Owner | None:
     return None
 
 
-def _claims(pod_name: str, volumes: tuple[wire.Volume, ...]) -> tuple[Claim, ...]:
-    claims = []
+def _storage(pod_name: str, volumes: tuple[wire.Volume, ...]) -> tuple[tuple[Claim, ...], tuple[Disk, ...]]:
+    claims, disks = [], []
     for volume in volumes:
         if volume.persistent_volume_claim is not None:
             claims.append(Claim(volume.persistent_volume_claim.claim_name))
         elif volume.ephemeral is not None:
             claims.append(Claim(f"{pod_name}-{volume.name}", ephemeral=True))
-    return tuple(claims)
+        elif disk := read_disk(volume):
+            disks.append(disk)
+    return tuple(claims), tuple(disks)

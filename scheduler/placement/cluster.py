@@ -1,18 +1,21 @@
 """Everything that a decision reads, kept up to date one object at a time."""
 
 from collections.abc import Iterable
+from typing import Any
 
 from msgspec.structs import replace
 
 from scheduler.model.groups import Budget, Grouping, Namespace
-from scheduler.model.kinds import Record
+from scheduler.model.kinds import Kind, Record
 from scheduler.model.node import Node
 from scheduler.model.pod import Pod
+from scheduler.model.storage import Stored
 from scheduler.placement.changes import Changes
 from scheduler.placement.groupings import Groupings
 from scheduler.placement.images import ImageIndex
 from scheduler.placement.nodes import NodeTable
 from scheduler.placement.pod_index import PodIndex
+from scheduler.placement.storage.state import Storage
 from scheduler.placement.usage import NO_LOAD, Load, Usage
 
 
@@ -23,11 +26,14 @@ class Cluster:
         self.images = ImageIndex()
         self.index = PodIndex()
         self.groupings = Groupings()
+        self.storage = Storage(self.nodes, self.usage)
+        self.unreadable: set[str] = set()  # The optional kinds that cannot be listed, by name.
         self.budgets: dict[str, Budget] = {}
         self.placed: dict[str, Pod] = {}  # By UID: bound or booked, and not finished.
         self.unbound: dict[str, Pod] = {}  # By UID, of any scheduler. A booked pod is in both.
         self.changes = Changes()
         self.generation = 0  # Grows with every change that can alter a decision.
+        self._want_volumes: set[str] = set()  # The unbound pods that have claims or disks.
         for record in records:
             self.put(record)
 
@@ -43,11 +49,13 @@ class Cluster:
                 self.groupings.put(record)
             case Budget():
                 self.budgets[record.uid] = record
+            case Stored() if self.storage.put(record):
+                self._storage_changed()
 
     def remove(self, record: Record) -> None:
         match record:
             case Pod():
-                self.unbound.pop(record.uid, None)
+                self._settle(record)
                 self._displace(record.uid)
             case Node():
                 self._remove_node(record.name)
@@ -57,15 +65,32 @@ class Cluster:
                 self.groupings.remove(record)
             case Budget():
                 self.budgets.pop(record.uid, None)
+            case Stored() if self.storage.remove(record):
+                self._storage_changed()
+
+    def set_readable(self, kind: Kind[Any], readable: bool) -> None:
+        """While an optional kind cannot be listed, the pods that depend on it wait."""
+        if readable == (kind.name in self.unreadable):
+            self.unreadable ^= {kind.name}
+            self.generation += 1
+            self.changes.anything = True
 
     def book(self, pod: Pod, node_name: str) -> None:
-        """Count an unbound pod on a node, until it is seen bound or gone, or is released."""
+        """Count an unbound pod on a node, until it is seen bound or gone, or is released.
+
+        Its delayed claims are promised their volumes or their node for as long, so that no volume serves two.
+        """
+        if pod.claims and (pod.uid not in self.placed or self.placed[pod.uid].node_name != node_name):
+            self._displace(pod.uid)
+            self._break_promises(pod.uid)
+            self.storage.promise(pod, node_name)
         self.unbound[pod.uid] = pod
         self._place(replace(pod, node_name=node_name))
 
     def release(self, uid: str) -> None:
         if self.is_booked(uid):
             self._displace(uid)
+            self._break_promises(uid)
 
     def is_booked(self, uid: str) -> bool:
         return uid in self.unbound and uid in self.placed
@@ -85,13 +110,30 @@ class Cluster:
         if pod.finished:
             self.remove(pod)
         elif pod.node_name:
-            self.unbound.pop(pod.uid, None)
+            self._settle(pod)
             self._place(pod)
         elif self.is_booked(pod.uid):
             self.book(pod, self.placed[pod.uid].node_name)
         else:
             self._displace(pod.uid)  # It can have been bound only before etcd was restored from a backup.
             self.unbound[pod.uid] = pod
+            if pod.claims or pod.disks:
+                self._want_volumes.add(pod.uid)
+
+    def _settle(self, pod: Pod) -> None:
+        """The pod is bound or gone."""
+        if (waited := self.unbound.pop(pod.uid, None)) and (waited.claims or waited.disks):
+            self._want_volumes.discard(pod.uid)
+            self._break_promises(pod.uid)
+
+    def _break_promises(self, uid: str) -> None:
+        if self.storage.promises.drop(uid):
+            self._storage_changed()
+
+    def _storage_changed(self) -> None:
+        self.generation += 1
+        if not self.changes.anything:
+            self.changes.anything = any(uid not in self.placed for uid in self._want_volumes)
 
     def _place(self, pod: Pod) -> None:
         loads = self.usage.loads
@@ -124,6 +166,10 @@ class Cluster:
         self.usage.touch(row)
         if pod.shape.ports:
             self.usage.add_ports(pod, row, change)
+        if pod.claims or pod.disks:
+            self.storage.count(pod, row, change)
+            if change < 0 and any(claim.for_one_pod for claim in self.storage.catalog.claims_of(pod)):
+                self._storage_changed()
         self.index.add(pod, row, change)
         self.changes.note_pod(pod)
 
@@ -134,6 +180,7 @@ class Cluster:
         if old is None or old.images != node.images:
             self.images.replace(row, old.images if old else {}, node.images)
         if old is None:
+            self.storage.slots.touch(row)
             for pod in self.pods_on(node.name):
                 self._count(pod, row, 1)
         if old is None or relabelled or old.allocatable != node.allocatable:
@@ -149,6 +196,7 @@ class Cluster:
             self._count(pod, row, -1)
         self.images.replace(row, self.nodes[row].images, {})
         self.nodes.remove(name)
+        self.storage.slots.touch(row)
         self.generation += 1
         self.usage.touch(row)
         self.changes.topology = True

@@ -10,10 +10,14 @@ from scheduler.placement.rules.node_ports import NodePorts
 from scheduler.placement.rules.node_resources_balanced_allocation import NodeResourcesBalancedAllocation
 from scheduler.placement.rules.node_resources_fit import NodeResourcesFit
 from scheduler.placement.rules.node_unschedulable import NodeUnschedulable
+from scheduler.placement.rules.node_volume_limits import NodeVolumeLimits
 from scheduler.placement.rules.pod_topology_spread import PodTopologySpread
 from scheduler.placement.rules.supported import Supported
 from scheduler.placement.rules.taint_eviction import TaintEviction
 from scheduler.placement.rules.taint_toleration import TaintToleration
+from scheduler.placement.rules.volume_binding import VolumeBinding
+from scheduler.placement.rules.volume_restrictions import VolumeRestrictions
+from scheduler.placement.rules.volume_zone import VolumeZone
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +35,10 @@ STOCK = Profile(
         NodeAffinity(),
         NodePorts(),
         NodeResourcesFit(),
+        VolumeRestrictions(),
+        NodeVolumeLimits(),
+        VolumeBinding(),
+        VolumeZone(),
         PodTopologySpread(),
         InterPodAffinity(),
         TaintEviction(),

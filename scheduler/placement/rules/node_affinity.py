@@ -9,28 +9,15 @@ from scheduler.model.labels import Requirement
 from scheduler.model.node import Node
 from scheduler.model.pod import Pod
 from scheduler.model.terms import ANY_NODE, NodeSelection, NodeTerm
-from scheduler.placement.arrays import Ints, Mask
+from scheduler.placement.arrays import Ints
 from scheduler.placement.cluster import Cluster
-from scheduler.placement.nodes import Column, NodeTable
+from scheduler.placement.nodes import NodeTable
 from scheduler.placement.rules.base import MAX_SCORE, Block, Feasible, Rule, RuleFailed
+from scheduler.placement.selection import matches_term
+from scheduler.placement.selection import selected_nodes as selected_nodes
 
 
-def selected_nodes(nodes: NodeTable, selection: NodeSelection) -> Mask:
-    def build() -> Mask:
-        selected = nodes.present.copy()
-        for requirement in selection.selector.requirements:
-            selected &= _meets_label(nodes, requirement)
-        if selection.terms is not None:
-            any_term = np.zeros_like(selected)
-            for term in selection.terms:
-                any_term |= _matches_term(nodes, term)
-            selected &= any_term
-        return selected
-
-    return nodes.derived(selection, build)
-
-
-def why_not_selected(selection: NodeSelection, node: Node) -> str:
+def why_not_selected(selection: NodeSelection, node: Node, whose: str = "node affinity") -> str:
     def unmet(term: NodeTerm) -> str:
         def found(item: Requirement) -> str:
             value = node.name if item in term.names else node.labels.get(item.key)
@@ -43,7 +30,7 @@ def why_not_selected(selection: NodeSelection, node: Node) -> str:
         parts.append(f"nodeSelector wants {unmet(NodeTerm(selection.selector.requirements))}")
     terms = selection.terms
     if terms is not None and not any(term.matches(node.name, node.labels) for term in terms):
-        parts.append(f"node affinity wants {', or '.join(map(unmet, terms[:8])) or 'one of no terms'}")
+        parts.append(f"{whose} wants {', or '.join(map(unmet, terms[:8])) or 'one of no terms'}")
     return "; ".join(parts)
 
 
@@ -51,8 +38,19 @@ def why_not_selected(selection: NodeSelection, node: Node) -> str:
 class NodeAffinity(Rule):
     name = "NodeAffinity"
 
+    # A profile's `addedAffinity`: it holds for every pod, on top of the pod's own.
+    added: NodeSelection = ANY_NODE
+    added_preferred: tuple[tuple[int, NodeTerm], ...] = ()
+
     def blocks(self, cluster: Cluster, pod: Pod) -> Iterator[Block]:
         nodes, selection = cluster.nodes, pod.shape.nodes
+        if self.added is not ANY_NODE:
+            yield Block(
+                self.name,
+                "node(s) didn't match scheduler-enforced node affinity",
+                ~selected_nodes(nodes, self.added),
+                lambda row: why_not_selected(self.added, nodes[row], "the profile's addedAffinity"),
+            )
         if selection is ANY_NODE:
             return
 
@@ -71,10 +69,10 @@ class NodeAffinity(Rule):
 
     def may_admit(self, cluster: Cluster, pod: Pod, row: int) -> bool:
         node = cluster.nodes[row]
-        return pod.shape.nodes.matches(node.name, node.labels)
+        return pod.shape.nodes.matches(node.name, node.labels) and self.added.matches(node.name, node.labels)
 
     def scores(self, cluster: Cluster, pod: Pod, feasible: Feasible) -> Ints | int | None:
-        nodes, preferred = cluster.nodes, pod.shape.preferred_nodes
+        nodes, preferred = cluster.nodes, pod.shape.preferred_nodes + self.added_preferred
         if not preferred:
             return None
         if len(feasible.rows) > 1:  # Stock does not score a lone node, and so does not notice.
@@ -87,7 +85,7 @@ class NodeAffinity(Rule):
 def _weigh(nodes: NodeTable, preferred: tuple[tuple[int, NodeTerm], ...]) -> Ints:
     weights = np.zeros(nodes.size, dtype=np.int64)
     for weight, term in preferred:
-        weights += weight * _matches_term(nodes, term)
+        weights += weight * matches_term(nodes, term)
     return weights
 
 
@@ -108,34 +106,3 @@ def _named_nodes(selection: NodeSelection) -> set[str] | None:
             return None
         named |= frozenset.intersection(*lists)
     return named
-
-
-def _matches_term(nodes: NodeTable, term: NodeTerm) -> Mask:
-    matches = np.full(nodes.size, bool(term.labels or term.names))
-    for requirement in term.labels:
-        matches &= _meets_label(nodes, requirement)
-    for requirement in term.names:
-        matches &= _meets(nodes.names(), requirement)
-    return matches
-
-
-def _meets_label(nodes: NodeTable, requirement: Requirement) -> Mask:
-    if requirement.operator not in ("Gt", "Lt"):
-        return _meets(nodes.label(requirement.key), requirement)
-    numbers, valid = nodes.label_numbers(requirement.key)
-    if (operand := requirement.operand) is None:
-        return np.zeros_like(valid)
-    return valid & (numbers > operand if requirement.operator == "Gt" else numbers < operand)
-
-
-def _meets(column: Column[str], requirement: Requirement) -> Mask:
-    match requirement.operator:
-        case "In":
-            return column.among(requirement.values)
-        case "NotIn":
-            return ~column.among(requirement.values)
-        case "Exists":
-            return column.ids > 0
-        case "DoesNotExist":
-            return column.ids < 1
-    return np.zeros(len(column.ids), dtype=np.bool_)

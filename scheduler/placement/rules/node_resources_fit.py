@@ -1,26 +1,42 @@
-"""Admit nodes with room for the pod's requests, and prefer the emptiest."""
+"""Admit nodes with room for the pod's requests, and prefer the emptiest, or as the profile says."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from functools import partial
+from enum import StrEnum
+from functools import cached_property, partial
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from scheduler.model.pod import Pod
-from scheduler.model.quantity import CPU, MEMORY, PODS, show
+from scheduler.model.quantity import CPU, EPHEMERAL_STORAGE, MEMORY, PODS, show
 from scheduler.placement.arrays import Ints
 from scheduler.placement.cluster import Cluster
 from scheduler.placement.rules.base import MAX_SCORE, Block, Feasible, Rule
-from scheduler.placement.usage import MOST, Selection
+from scheduler.placement.usage import MOST, Selection, Usage
+
+ALWAYS_SCORED = (CPU, MEMORY, EPHEMERAL_STORAGE)  # Others count only for a pod that requests them.
 
 
-@dataclass(frozen=True)
+class Strategy(StrEnum):
+    LEAST_ALLOCATED = "LeastAllocated"
+    MOST_ALLOCATED = "MostAllocated"
+    RATIO = "RequestedToCapacityRatio"
+
+
+@dataclass(frozen=True, eq=False)
 class NodeResourcesFit(Rule):
     name = "NodeResourcesFit"
 
+    strategy: Strategy = Strategy.LEAST_ALLOCATED
+    weights: tuple[tuple[str, int], ...] = ((CPU, 1), (MEMORY, 1))
+    shape: tuple[tuple[int, int], ...] = ()  # For `RATIO`: points of percent used and score, from 0 to 10.
+    ignored: frozenset[str] = frozenset()
+    ignored_groups: frozenset[str] = frozenset()
+
     def blocks(self, cluster: Cluster, pod: Pod) -> Iterator[Block]:
-        for resource, amount in ((PODS, 1), *pod.demand.requests):
+        for resource, amount in self._needs(pod):
             yield Block(
                 self.name,
                 "Too many pods" if resource == PODS else f"Insufficient {resource}",
@@ -31,23 +47,60 @@ class NodeResourcesFit(Rule):
             )
 
     def may_admit(self, cluster: Cluster, pod: Pod, row: int) -> bool:
-        return all(amount <= cluster.usage.free(row, name) for name, amount in (*pod.demand.requests, (PODS, 1)))
+        return all(amount <= cluster.usage.free(row, name) for name, amount in self._needs(pod))
 
-    def scores(self, cluster: Cluster, pod: Pod, feasible: Feasible) -> Ints:
-        usage, amounts = cluster.usage, pod.demand.assumed_when_scored
+    def scores(self, cluster: Cluster, pod: Pod, feasible: Feasible) -> Ints | int:
+        usage, demand = cluster.usage, pod.demand
+        cpu, memory = demand.assumed_when_scored
+        wanted = []
+        for resource, weight in self.weights:
+            amount = cpu if resource == CPU else memory if resource == MEMORY else demand.of(resource)
+            if amount or resource in ALWAYS_SCORED:
+                wanted.append((resource, weight, min(amount, MOST)))
+        if not wanted:
+            return 0
+        return usage.tracked((self, *wanted), partial(self._score, usage, wanted))
 
-        def least_allocated(rows: Selection) -> Any:
-            total: Any = 0
-            counted: Any = 0
-            for resource, amount in zip((CPU, MEMORY), amounts, strict=True):
-                column = usage.resource(resource)
-                allocatable = column.allocatable[rows]
-                left = allocatable - column.assumed[rows] - min(amount, MOST)
-                total = total + _positive(left) * MAX_SCORE // _divisor(allocatable)
-                counted = counted + (allocatable > 0)
-            return total // _divisor(counted)
+    def _needs(self, pod: Pod) -> Iterable[tuple[str, int]]:
+        needs = ((PODS, 1), *pod.demand.requests)
+        if self.ignored or self.ignored_groups:
+            return [(resource, amount) for resource, amount in needs if not self._ignores(resource)]
+        return needs
 
-        return usage.tracked((self.name, amounts), least_allocated)
+    def _ignores(self, resource: str) -> bool:
+        is_extended = "/" in resource and "kubernetes.io/" not in resource
+        return is_extended and (resource in self.ignored or resource.partition("/")[0] in self.ignored_groups)
+
+    def _score(self, usage: Usage, wanted: list[tuple[str, int, int]], rows: Selection) -> Any:
+        total: Any = 0
+        counted: Any = 0
+        counts: Any
+        strategy = self.strategy
+        for resource, weight, amount in wanted:
+            column = usage.resource(resource)
+            allocatable = column.allocatable[rows]
+            left = _positive(allocatable - column.assumed[rows] - amount)
+            share = left if strategy is Strategy.LEAST_ALLOCATED else allocatable - left
+            score, counts = share * MAX_SCORE // _divisor(allocatable), allocatable > 0
+            if strategy is Strategy.RATIO:
+                score = self._curve[score] * counts
+                counts = score > 0
+            if weight != 1:
+                score, counts = score * weight, counts * weight
+            total, counted = total + score, counted + counts
+        if strategy is Strategy.RATIO:  # Only this one rounds to the nearest.
+            return (2 * total + counted) // _divisor(2 * counted)
+        return total // _divisor(counted)
+
+    @cached_property
+    def _curve(self) -> Ints:
+        """The score for each percentage."""
+        points = [(used, score * 10) for used, score in self.shape]
+        curve = np.full(MAX_SCORE + 1, points[0][1])
+        for (start, low), (end, high) in pairwise(points):
+            curve[start : end + 1] = [low + int((high - low) * step / (end - start)) for step in range(end - start + 1)]
+        curve[points[-1][0] :] = points[-1][1]
+        return curve
 
 
 # Plain arithmetic, since `np.maximum` is ten times slower on the single row that a replica needs.

@@ -21,6 +21,4 @@ class Supported(Rule):
 def _objection(pod: Pod) -> str:
     if pod.shape.device_claims:
         return f'pod has the device claim "{pod.shape.device_claims[0]}", and podberth does not allocate devices'
-    if pod.claims:
-        return f'pod has the volume claim "{pod.claims[0].name}", and podberth does not place such pods'
     return pod.shape.unsupported
