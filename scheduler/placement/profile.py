@@ -26,6 +26,10 @@ class Profile:
     scorers: tuple[tuple[Rule, int], ...]
     preempts: bool = True  # Whether DefaultPreemption is on.
 
+    @property
+    def volume_binding(self) -> VolumeBinding | None:
+        return next((rule for rule in self.filters if isinstance(rule, VolumeBinding)), None)
+
 
 STOCK = Profile(
     filters=(

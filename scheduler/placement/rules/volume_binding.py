@@ -1,6 +1,7 @@
 """A pod's claims must be bound to volumes that the node can reach, or be able to get such volumes."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -34,8 +35,11 @@ def unreadable(rule: Rule, cluster: Cluster, *kinds: Kind[Any]) -> Iterator[Bloc
             yield whole_pod(rule, f"pod has volumes, and podberth cannot list {kind.resource}")
 
 
+@dataclass(frozen=True)
 class VolumeBinding(Rule):
     name = "VolumeBinding"
+
+    timeout_seconds: int = 600  # How long a booked pod waits for its claims to be bound.
 
     def blocks(self, cluster: Cluster, pod: Pod) -> Iterable[Block]:
         return self._blocks(cluster, pod) if pod.claims else ()

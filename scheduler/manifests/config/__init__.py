@@ -1,0 +1,5 @@
+"""`--config`: a stock KubeSchedulerConfiguration."""
+
+from scheduler.manifests.config.reader import DEFAULT_NAME, Config, read_config
+
+__all__ = ["DEFAULT_NAME", "Config", "read_config"]
