@@ -57,13 +57,12 @@ class Countdowns:
         if ended := self.running.pop(pod.uid, None):
             self._on_change(pod, ended.deadline, None)
 
-    def deadline_given(self, uid: str, fresh: Node) -> Deadline | None:
-        """A pod's deadline by a direct read of its node. That changes no clock: the watch may merely lag."""
-        countdown = self.running.get(uid)
-        if countdown is None:
+    def deadline_given(self, pod: Pod, fresh: Node) -> Deadline | None:
+        """A deadline by direct reads of the pod and its node. That changes no clock: the watch may merely lag."""
+        if pod.uid not in self.running or not is_evictable(pod):
             return None
         sighting = sight(fresh, self._tainted.get(fresh.name), self._moment(), unbroken=False)
-        return derive_deadline(countdown.pod.shape.tolerations, sighting.starts, self._arrivals[uid])
+        return derive_deadline(pod.shape.tolerations, sighting.starts, self._arrivals[pod.uid])
 
     def _derive_for(self, node_name: str) -> None:
         for pod in self._pods_on(node_name):

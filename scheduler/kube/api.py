@@ -15,6 +15,8 @@ REQUEST_TIMEOUT = 10.0
 class KubeError(UserError):
     """Talking to the cluster failed. The text is fit to show to a user."""
 
+    is_definite = False  # Whether the request surely changed nothing.
+
 
 class BadCredentials(KubeError):
     """The kubeconfig, a file that it names or its exec plugin cannot be used."""
@@ -22,6 +24,12 @@ class BadCredentials(KubeError):
 
 class Unreachable(KubeError):
     """No reply came. A write may or may not have happened."""
+
+
+class NotSent(Unreachable):
+    """No connection could be made."""
+
+    is_definite = True
 
 
 class Refused(KubeError):
@@ -32,20 +40,26 @@ class Refused(KubeError):
         self.status = status
         self.message = message
         self.retry_after = retry_after
-
-    @property
-    def is_definite(self) -> bool:
-        """Whether this request surely changed nothing. After a 5xx, the write may still have been stored."""
-        return self.status < 500 and self.status != 408
+        self.is_definite = status < 500 and status != 408  # After a 5xx, the write may still have been stored.
 
 
 class Api(Protocol):
     """`Client` is the real one; a simulation brings its own."""
 
     async def request(
-        self, method: str, path: str, body: object = None, *, content_type: str = JSON, timeout: float = REQUEST_TIMEOUT
+        self,
+        method: str,
+        path: str,
+        body: object = None,
+        *,
+        content_type: str = JSON,
+        timeout: float = REQUEST_TIMEOUT,
+        send_within: float | None = None,
     ) -> bytes:
-        """Send `body` as JSON and return the body of a 2xx reply, or raise a `KubeError`."""
+        """Send `body` as JSON and return the body of a 2xx reply, or raise a `KubeError`.
+
+        `send_within` gives up, with nothing sent, if no connection is to be had in that many seconds.
+        """
 
     def stream(self, path: str, *, timeout: float) -> AsyncGenerator[bytes, None]:
         """GET `path` and yield the reply in chunks as they come, the first one empty: the server has accepted."""

@@ -13,11 +13,11 @@ import aiohttp
 import msgspec
 from yarl import URL
 
-from scheduler.kube.api import JSON, REQUEST_TIMEOUT, BadCredentials, Refused, Unreachable
+from scheduler.kube.api import JSON, REQUEST_TIMEOUT, BadCredentials, NotSent, Refused, Unreachable
 from scheduler.kube.credentials import Credentials
 from scheduler.kube.proxy import choose_proxy
 
-CONNECT_TIMEOUT = 5.0
+CONNECT_TIMEOUT = 4.0  # Less than the time from a leader's last write to its successor's first.
 RELOAD_PAUSE = 1.0
 _FAILURES = (aiohttp.ClientError, OSError, TimeoutError)
 
@@ -49,12 +49,22 @@ class Client:
             await session.close()
 
     async def request(
-        self, method: str, path: str, body: object = None, *, content_type: str = JSON, timeout: float = REQUEST_TIMEOUT
+        self,
+        method: str,
+        path: str,
+        body: object = None,
+        *,
+        content_type: str = JSON,
+        timeout: float = REQUEST_TIMEOUT,
+        send_within: float | None = None,
     ) -> bytes:
         data = None if body is None else msgspec.json.encode(body)
         session = self._borrow()
         try:
-            async with asyncio.timeout(timeout), await self._send(session, method, path, data, content_type) as reply:
+            async with (
+                asyncio.timeout(timeout),
+                self._send(session, method, path, data, content_type, send_within) as reply,
+            ):
                 await self._check(method, reply)
                 return await reply.read()
         except _FAILURES as fault:
@@ -93,12 +103,18 @@ class Client:
             # No limit: a request that waited here for a connection could go out after our right to write had ended.
             connector=aiohttp.TCPConnector(ssl=self.credentials.tls, limit=0),
             cookie_jar=aiohttp.DummyCookieJar(),
-            timeout=aiohttp.ClientTimeout(sock_connect=CONNECT_TIMEOUT),
+            timeout=aiohttp.ClientTimeout(connect=CONNECT_TIMEOUT),
             read_bufsize=1 << 18,
         )
 
     def _send(
-        self, session: aiohttp.ClientSession, method: str, path: str, data: bytes | None, content_type: str
+        self,
+        session: aiohttp.ClientSession,
+        method: str,
+        path: str,
+        data: bytes | None,
+        content_type: str,
+        send_within: float | None = None,
     ) -> "aiohttp.client._RequestContextManager":
         credentials = self.credentials
         if time.time() > credentials.stale_at:
@@ -114,6 +130,7 @@ class Client:
                 ("Accept-Encoding", "identity"),
                 ("User-Agent", "podberth"),
             ],
+            timeout=session.timeout if send_within is None else aiohttp.ClientTimeout(connect=send_within),
             allow_redirects=False,
             proxy=self._proxy,
             server_hostname=credentials.tls_server_name,
@@ -142,7 +159,10 @@ class Client:
             self._session = self._new_session()  # Whatever silenced this connection took the idle ones too.
         # A proxy's refusal prints the request, headers and all.
         cause = f"status {fault.status}" if isinstance(fault, aiohttp.ClientResponseError) else str(fault)
-        return Unreachable(f"cannot reach {self.credentials.server}: {cause or 'no reply in time'}")
+        unsent = isinstance(fault, aiohttp.ClientConnectorError | aiohttp.ConnectionTimeoutError)
+        return (NotSent if unsent else Unreachable)(
+            f"cannot reach {self.credentials.server}: {cause or 'no reply in time'}"
+        )
 
     def _borrow(self) -> aiohttp.ClientSession:
         self._users[self._session] += 1

@@ -109,7 +109,7 @@ class Decision:
         previous = None
         for block in sorted(self.blocks, key=lambda block: not block.narrows):
             if block.nodes is not None:
-                if not (block.resource and previous and previous.resource):
+                if not (previous and previous.rule == block.rule and (block.resource or block.alongside)):
                     reached = unexplained
                 reasons[block.reason] += int(np.count_nonzero(reached & block.nodes))
                 unexplained, previous = unexplained & ~block.nodes, block

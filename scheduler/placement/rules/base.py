@@ -24,6 +24,7 @@ class Block:
     preemption_may_help: bool = False
     narrows: bool = False  # Stock drops these nodes before any filter runs.
     resource: str = ""  # The one that is short. Stock counts a node under each.
+    alongside: bool = False  # Stock counts a node under this, and under the rule's other such reasons.
 
 
 class RuleFailed(Exception):

@@ -1,0 +1,169 @@
+"""Leader election on a Lease, by client-go's rules: expiry is judged on our own clock, never by the Lease's dates."""
+
+import asyncio
+import contextlib
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import msgspec
+from structlog.typing import FilteringBoundLogger
+
+from scheduler.kube.api import Api, KubeError, Refused, Unreachable
+from scheduler.kube.clock import Clock
+
+LOOK_EVERY = 0.5
+REQUEST_TIMEOUT = 3.0
+
+
+@dataclass(frozen=True)
+class LeaseSettings:
+    name: str
+    namespace: str
+    duration: float = 15.0
+    renew_deadline: float = 10.0
+    retry_period: float = 2.0
+
+    @property
+    def collection(self) -> str:
+        return f"/apis/coordination.k8s.io/v1/namespaces/{self.namespace}/leases"
+
+
+class Term(NamedTuple):
+    resumed: bool  # Nobody else has led since we last did.
+    others_stopped_at: float  # No earlier leader wrote after this.
+
+
+class _Spec(msgspec.Struct, rename="camel"):
+    holder_identity: str | None = None
+    lease_duration_seconds: int | None = None
+    acquire_time: str | None = None
+    renew_time: str | None = None
+    lease_transitions: int | None = None
+
+
+class _Lease(msgspec.Struct):
+    metadata: dict[str, Any]
+    spec: _Spec = msgspec.field(default_factory=_Spec)
+
+
+class Elector:
+    def __init__(self, api: Api, clock: Clock, log: FilteringBoundLogger, settings: LeaseSettings, identity: str):
+        self.forbidden = ""  # The server's words, while it refuses us.
+        self._api = api
+        self._clock = clock
+        self._log = log
+        self._settings = settings
+        self._identity = identity
+        self._path = f"{settings.collection}/{settings.name}"
+        self._lease: _Lease | None = None
+        self._free_at = -math.inf
+        self._valid_until = -math.inf
+        self._undisturbed = False  # We have led, and seen nobody else's write since.
+        self._last_fault = ""
+
+    def holds(self) -> bool:
+        """Asked before every write. It needs no task to have run, so it is right after a pause of any length."""
+        return self._clock.now() < self._valid_until
+
+    async def look(self) -> bool:
+        try:
+            await self._read()
+        except KubeError as fault:
+            self._complain(fault)
+            return False
+        return True
+
+    async def acquire(self) -> Term:
+        while True:
+            if await self.look() and self._clock.now() >= self._free_at:
+                resumed, released = self._undisturbed, not (self._lease and self._lease.spec.holder_identity)
+                try:
+                    await self._claim()
+                except KubeError as fault:
+                    self._complain(fault)
+                else:
+                    return Term(resumed, self._free_at if released else self._clock.now())
+            await asyncio.sleep(LOOK_EVERY)
+
+    async def keep(self, is_healthy: Callable[[], bool]) -> None:
+        """Renew for as long as we are healthy, and return when the right to write has ended."""
+        pause = self._settings.retry_period
+        while self.holds():
+            await asyncio.sleep(min(pause, self._valid_until - self._clock.now() + 0.001))
+            pause = LOOK_EVERY
+            if not (self.holds() and is_healthy()):
+                continue
+            try:
+                await self._claim()
+                pause = self._settings.retry_period
+            except KubeError as fault:
+                self._complain(fault)
+                if isinstance(fault, Refused) and fault.status in (404, 409):
+                    await self.look()  # Our own lost reply, or another leader.
+
+    async def release(self) -> None:
+        self._valid_until = -math.inf
+        for _ in range(2):  # A renewal that was cut short may have moved the version on.
+            with contextlib.suppress(KubeError):
+                await self._read()
+                if self._lease and self._lease.spec.holder_identity == self._identity:
+                    spec = msgspec.structs.replace(self._lease.spec, holder_identity="", lease_duration_seconds=1)
+                    await self._write(spec)
+                return
+
+    async def _read(self) -> None:
+        try:
+            lease = self._decode(await self._api.request("GET", self._path, timeout=REQUEST_TIMEOUT))
+        except Refused as fault:
+            if fault.status != 404:
+                raise
+            lease = None
+        now, before, self._lease = self._clock.now(), self._lease, lease
+        if lease is None:  # If it was deleted, its holder does not know yet, and its time must still run out.
+            return
+        if lease.spec.holder_identity == self._identity:
+            self._free_at = min(self._free_at, now)
+        elif before is None or before.spec != lease.spec:
+            self._valid_until, self._undisturbed = -math.inf, False
+            held_for = lease.spec.lease_duration_seconds or self._settings.duration
+            self._free_at = now + (held_for if lease.spec.holder_identity else 0)
+            self.forbidden = ""
+            if lease.spec.holder_identity and (not before or before.spec.holder_identity != lease.spec.holder_identity):
+                self._log.info("standing by", leader=lease.spec.holder_identity)
+
+    async def _claim(self) -> None:
+        old = self._lease.spec if self._lease else _Spec(lease_transitions=-1)
+        ours, stamp, sent = old.holder_identity == self._identity, self._clock.stamp(), self._clock.now()
+        self._undisturbed &= ours
+        await self._write(
+            _Spec(
+                holder_identity=self._identity,
+                lease_duration_seconds=math.ceil(self._settings.duration),
+                acquire_time=old.acquire_time if ours else stamp,
+                renew_time=stamp,
+                lease_transitions=(old.lease_transitions or 0) + (not ours),
+            )
+        )
+        self._valid_until, self._undisturbed = sent + self._settings.renew_deadline, True
+        self.forbidden = self._last_fault = ""
+
+    async def _write(self, spec: _Spec) -> None:
+        method, path = ("PUT", self._path) if self._lease else ("POST", self._settings.collection)
+        metadata = self._lease.metadata if self._lease else {"name": self._settings.name}
+        body = {"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": metadata, "spec": spec}
+        self._lease = self._decode(await self._api.request(method, path, body, timeout=REQUEST_TIMEOUT))
+
+    def _decode(self, body: bytes) -> _Lease:
+        try:
+            return msgspec.json.decode(body, type=_Lease)
+        except msgspec.DecodeError as fault:
+            raise Unreachable(f"the reply is not a Lease: {fault}") from fault
+
+    def _complain(self, fault: KubeError) -> None:
+        status = fault.status if isinstance(fault, Refused) else 0
+        self.forbidden = str(fault) if status == 403 else ""
+        if status != 409 and str(fault) != self._last_fault:
+            self._last_fault = str(fault)
+            self._log.warning("lease request failed", error=str(fault))

@@ -1,0 +1,176 @@
+"""Turns bookings into Bindings. A booking is given up only when the pod is known not to be bound."""
+
+import asyncio
+import math
+from dataclasses import dataclass
+
+from scheduler.kube.api import KubeError, Refused, Unreachable
+from scheduler.placement.placer import SCHEDULER_ERROR, Booking, Placer
+from scheduler.placement.queue import Verdict
+from scheduler.service.conditions import Conditions
+from scheduler.service.context import Context
+from scheduler.service.events import Events
+
+BACKLOG_LIMIT = 32  # Decisions that wait for a connection. More would only grow stale.
+DOUBT_SECONDS = 90.0  # The API server drops a request after 60 s, so a lost one cannot land later than this.
+_CALM_SECONDS = 0.2
+
+
+@dataclass(slots=True, eq=False)
+class _Job:
+    booking: Booking
+    doubt_until: float = -math.inf  # Until then, a Binding that we sent may yet be stored.
+
+    @property
+    def ever_in_doubt(self) -> bool:
+        return self.doubt_until > -math.inf
+
+
+class Binder:
+    def __init__(
+        self, context: Context, placer: Placer, conditions: Conditions, events: Events, wake: asyncio.Event
+    ) -> None:
+        self.calm_until = -math.inf  # The server is away or overloaded: decide nothing new before this.
+        self._context = context
+        self._placer = placer
+        self._conditions = conditions
+        self._events = events
+        self._wake = wake
+        self._jobs: dict[str, _Job] = {}
+        self._backlog = 0
+        self._closing = False
+        self._tasks: asyncio.TaskGroup
+
+    @property
+    def has_room(self) -> bool:
+        return self._backlog < BACKLOG_LIMIT and not self._closing
+
+    def open(self, tasks: asyncio.TaskGroup, *, resumed: bool) -> None:
+        """Begin a term. If another has led meanwhile, it knew nothing of our bookings, and they are void."""
+        self._tasks, self._backlog = tasks, 0
+        jobs, self._jobs = self._jobs, {}
+        for job in jobs.values():
+            if resumed:
+                self._start(job)
+            else:
+                self._placer.release(job.booking, self._context.clock.now(), failed=False)
+
+    def submit(self, booking: Booking) -> None:
+        self._start(_Job(booking))
+
+    async def drain(self) -> None:
+        """Send no new Binding, and wait for the outcome of those that are out."""
+        self._closing = True
+        while any(job.ever_in_doubt for job in self._jobs.values()):
+            await asyncio.sleep(0.01)
+
+    def _start(self, job: _Job) -> None:
+        self._jobs[job.booking.pod.uid] = job
+        self._tasks.create_task(self._bind(job))
+        self._backlog += 1
+
+    async def _bind(self, job: _Job) -> None:
+        context, booking = self._context, job.booking
+        failures = 0
+        while True:
+            try:
+                async with context.lanes.bindings:
+                    if not failures:
+                        self._leave_backlog()
+                    await self._attempt(job)
+                break
+            except KubeError as fault:
+                if not failures:
+                    context.log.warning("binding delayed", pod=booking.pod.key, error=str(fault))
+                if isinstance(fault, Unreachable) or (isinstance(fault, Refused) and fault.status == 429):
+                    self.calm_until = context.clock.now() + _CALM_SECONDS
+                failures += 1
+                await context.pause_after(failures, fault)
+        if self._jobs.get(booking.pod.uid) is job:
+            del self._jobs[booking.pod.uid]
+
+    def _leave_backlog(self) -> None:
+        self._backlog -= 1
+        if self._backlog <= BACKLOG_LIMIT // 2:
+            self._wake.set()
+
+    async def _attempt(self, job: _Job) -> None:
+        """Returns when the matter is settled, and raises when it must be tried again."""
+        context, booking, pod = self._context, job.booking, job.booking.pod
+        if not self._placer.holds(booking):
+            seen = context.cluster.placed.get(pod.uid)
+            if (
+                job.ever_in_doubt
+                and seen
+                and seen.node_name == booking.node.name
+                and pod.uid not in self._placer.bookings
+            ):
+                self._report_bound(booking)
+            return
+        if self._placer.is_outdated(booking) or (self._closing and not job.ever_in_doubt):
+            await self._settle_without_sending(job)
+            return
+        try:
+            await self._send(job)
+        except Refused as fault:
+            if not fault.is_definite or fault.status in (401, 429):
+                raise
+            await self._settle_refusal(job, fault)
+        else:
+            self._report_bound(booking)
+
+    async def _send(self, job: _Job) -> None:
+        pod, before = job.booking.pod, job.doubt_until
+        body = {
+            "apiVersion": "v1",
+            "kind": "Binding",
+            "metadata": {"name": pod.name, "uid": pod.uid},
+            "target": {"kind": "Node", "name": job.booking.node.name},
+        }
+        # Set first: the term may end while we wait.
+        job.doubt_until = self._context.clock.now() + DOUBT_SECONDS
+        try:
+            await self._context.write("POST", f"{pod.path}/binding", body)
+        except KubeError as fault:
+            if fault.is_definite:
+                job.doubt_until = before
+            raise
+
+    async def _settle_without_sending(self, job: _Job) -> None:
+        """The node is no longer right for the pod, but a Binding that we sent may still land there."""
+        asked_at = self._context.clock.now()
+        if not job.ever_in_doubt or await self._is_unbound(job):
+            if asked_at < job.doubt_until:
+                raise KubeError("an earlier Binding may still be stored")
+            self._release(job.booking, failed=False)
+
+    async def _settle_refusal(self, job: _Job, fault: Refused) -> None:
+        booking, asked_at = job.booking, self._context.clock.now()
+        if (job.ever_in_doubt or fault.status in (404, 409)) and not await self._is_unbound(job):
+            return  # The booking lasts until the watch shows what became of the pod.
+        if asked_at < job.doubt_until:
+            raise fault
+        self.fail(booking, f"binding to node {booking.node.name} was refused: {fault.message}")
+
+    async def _is_unbound(self, job: _Job) -> bool:
+        fresh = await self._context.read_pod(job.booking.pod)
+        if fresh and job.ever_in_doubt and fresh.node_name == job.booking.node.name:
+            self._report_bound(job.booking)
+        return fresh is not None and self._placer.is_ours_to_place(fresh)
+
+    def fail(self, booking: Booking, message: str) -> None:
+        if self._placer.holds(booking):
+            self._context.log.warning("binding failed", pod=booking.pod.key, node=booking.node.name, error=message)
+            self._context.metrics.attempted(booking.pod, "error", self._context.clock.now() - booking.decided_at)
+            self._release(booking, failed=True)
+            self._conditions.tell(booking.pod, Verdict(message, reason=SCHEDULER_ERROR))
+
+    def _release(self, booking: Booking, *, failed: bool) -> None:
+        self._placer.release(booking, self._context.clock.now(), failed=failed)
+        self._wake.set()
+
+    def _report_bound(self, booking: Booking) -> None:
+        context, pod, node = self._context, booking.pod, booking.node.name
+        context.metrics.bound(booking, context.clock.now())
+        context.log.info("bound", pod=pod.key, node=node, feasible=booking.feasible, scores=booking.scores)
+        self._events.emit(pod, "Scheduled", "Binding", f"Successfully assigned {pod.key} to {node}")

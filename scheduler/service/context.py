@@ -1,0 +1,85 @@
+"""What the parts of the running process share, and the one gate through which they write."""
+
+import asyncio
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from random import Random
+
+from structlog.typing import FilteringBoundLogger
+
+from scheduler.kube.api import JSON, Api, KubeError, Refused
+from scheduler.kube.clock import Clock
+from scheduler.model.kinds import POD
+from scheduler.model.pod import Pod
+from scheduler.placement.cluster import Cluster
+from scheduler.service.lanes import Lanes
+from scheduler.service.metrics import Metrics
+from scheduler.service.settings import Settings
+
+LONGEST_RETRY_PAUSE = 4.0
+FORBIDDEN_REMEMBERED = 30.0
+
+
+class Deposed(KubeError):
+    """We do not lead, so nothing was sent."""
+
+    is_definite = True
+
+
+@dataclass
+class Context:
+    api: Api
+    clock: Clock
+    settings: Settings
+    log: FilteringBoundLogger
+    dice: Random
+    leads: Callable[[], bool]
+    cluster: Cluster = field(default_factory=Cluster)
+    metrics: Metrics = field(default_factory=Metrics)
+    lanes: Lanes = field(default_factory=Lanes)
+    beats: dict[str, float] = field(default_factory=dict)  # When each loop that is running last came round.
+    _forbidden: tuple[float, str] = (-math.inf, "")
+
+    @property
+    def forbidden(self) -> str:
+        """The server's words, if RBAC has lately refused a write."""
+        at, words = self._forbidden
+        return words if self.clock.now() < at + FORBIDDEN_REMEMBERED else ""
+
+    async def write(
+        self, method: str, path: str, body: object, content_type: str = JSON, *, send_within: float | None = None
+    ) -> bytes:
+        if not self.leads():
+            raise Deposed("this replica no longer leads")
+        try:
+            return await self.api.request(method, path, body, content_type=content_type, send_within=send_within)
+        except Refused as fault:
+            # An admission policy also answers 403, but not in these words.
+            if fault.status == 403 and " cannot " in fault.message and " resource " in fault.message:
+                if not self.forbidden:
+                    self.log.error("missing permission", error=fault.message)
+                self._forbidden = (self.clock.now(), fault.message)
+            raise
+
+    async def read_pod(self, pod: Pod) -> Pod | None:
+        """The pod as the server has it now. None if it is gone, even if a namesake has come."""
+        try:
+            body = await self.api.request("GET", pod.path)
+        except Refused as fault:
+            if fault.status == 404:
+                return None
+            raise
+        try:
+            fresh = POD.decode(body)
+        except ValueError as fault:
+            raise KubeError(f"cannot read pod {pod.key}: {fault}") from fault
+        return fresh if fresh.uid == pod.uid else None
+
+    def retry_pause(self, failures: int, fault: KubeError | None = None) -> float:
+        asked = fault.retry_after or 0 if isinstance(fault, Refused) else 0
+        pause = min(0.1 * 2.0 ** min(failures, 10), LONGEST_RETRY_PAUSE) * self.dice.uniform(0.75, 1)
+        return min(max(pause, asked), LONGEST_RETRY_PAUSE)
+
+    async def pause_after(self, failures: int, fault: KubeError) -> None:
+        await asyncio.sleep(self.retry_pause(failures, fault))

@@ -1,0 +1,268 @@
+"""The taint manager: acts on deadlines as they fall due, and keeps trying for as long as they are."""
+
+import asyncio
+import contextlib
+import heapq
+import math
+from dataclasses import dataclass, field
+
+from scheduler.eviction.clocks import Moment
+from scheduler.eviction.countdowns import Countdown, Countdowns
+from scheduler.eviction.deadline import Deadline, is_evictable
+from scheduler.kube.api import KubeError, Refused
+from scheduler.kube.clock import wait_for
+from scheduler.model.pod import Pod
+from scheduler.service.context import Context
+from scheduler.service.events import Events
+from scheduler.service.eviction_notices import Notices
+from scheduler.service.pacing import Pacer
+from scheduler.service.removal import DISRUPTION_REASON, Outcome, Removal, is_marked_by
+from scheduler.service.settings import Evict
+
+OWN_LABEL = ("app.kubernetes.io/name", "podberth")
+LEAD_SECONDS = 0.25  # A job starts this early, to read the node and to have Bindings make way.
+_BEAT_SECONDS = 2.0
+_BUDGET_LOOK_SECONDS = 1.0
+_BUDGET_TRUST_SECONDS = 30.0
+
+
+@dataclass(slots=True, eq=False)
+class _Job:
+    """Brings one pod to where it should be: evicted if that is due, unmarked if not."""
+
+    uid: str
+    wake: asyncio.Event = field(default_factory=asyncio.Event)
+    failures: int = 0
+    held_by: str = ""
+    refused_at: float = -math.inf  # By a budget.
+    said: set[str] = field(default_factory=set)
+    finished: bool = False  # Until the watch brings news.
+
+
+class Evictor:
+    def __init__(self, context: Context, events: Events) -> None:
+        self._context = context
+        self._settings = context.settings
+        self._notices = Notices(context, events)
+        self.countdowns = Countdowns(context.cluster.bound_on, self._moment, self._covers, self._on_change)
+        self._removal = Removal(context, self.countdowns.deadline_given)
+        self._pacer = Pacer(context.settings.evict_rate)
+        self._marked: dict[str, Pod] = {}  # Running pods that bear our DisruptionTarget.
+        self._jobs: dict[str, _Job] = {}
+        self._agenda: list[tuple[float, str]] = []  # Reminders only: what is due is derived again each time.
+        self._wake = asyncio.Event()
+        self._active = False
+
+    def put_pod(self, pod: Pod) -> None:
+        if pod.disruption is not None or pod.uid in self._marked:
+            self._note_mark(pod)
+        self.countdowns.put_pod(pod)
+
+    def remove_pod(self, pod: Pod) -> None:
+        self._marked.pop(pod.uid, None)
+        self.countdowns.remove_pod(pod)
+
+    def held(self) -> set[str]:
+        return {uid for uid, job in self._jobs.items() if job.held_by}
+
+    def dealt_with(self) -> set[str]:
+        return {uid for uid, job in self._jobs.items() if job.finished}
+
+    async def run(self) -> None:
+        context = self._context
+        self._active = True
+        try:
+            self._rebuild_agenda()
+            for pod, deadline in self.countdowns.running.values():
+                self._notices.countdown(pod, None, deadline)
+            async with asyncio.TaskGroup() as tasks:
+                while True:
+                    now = context.beats["eviction"] = context.clock.now()
+                    while self._agenda and self._agenda[0][0] <= now:
+                        if (uid := heapq.heappop(self._agenda)[1]) not in self._jobs:
+                            self._jobs[uid] = _Job(uid)
+                            tasks.create_task(self._work(self._jobs[uid]))
+                    next_at = self._agenda[0][0] if self._agenda else math.inf
+                    await wait_for(self._wake, min(next_at - now, _BEAT_SECONDS))
+        finally:
+            self._active = False
+            self._jobs.clear()
+
+    def _moment(self) -> Moment:
+        return Moment(self._context.clock.now(), self._context.api.server_offset())
+
+    def _covers(self, pod: Pod) -> bool:
+        settings = self._settings
+        if settings.evict is Evict.OFF or (pod.namespace == settings.namespace and OWN_LABEL in pod.labels.items()):
+            return False
+        return settings.evict is not Evict.OWN or pod.shape.scheduler_name in settings.profiles
+
+    def _on_change(self, pod: Pod, before: Deadline | None, after: Deadline | None) -> None:
+        if not self._active:
+            return
+        if after is not None or (is_evictable(pod) and pod.uid in self._context.cluster.placed):
+            self._notices.countdown(pod, before, after)
+        if job := self._jobs.get(pod.uid):
+            job.wake.set()
+        if after is not None:
+            self._remind(pod.uid, after.at - LEAD_SECONDS)
+
+    def _note_mark(self, pod: Pod) -> None:
+        if is_marked_by(self._settings.name, pod) and is_evictable(pod):
+            self._marked[pod.uid] = pod
+            if self._active and pod.uid not in self._jobs:
+                self._remind(pod.uid, -math.inf)
+            return
+        self._marked.pop(pod.uid, None)
+        known = self.countdowns.running.get(pod.uid)
+        by_builtin = pod.disruption is not None and pod.disruption.message.startswith("Taint manager:")
+        if self._active and by_builtin and known and known.pod.disruption is None:
+            gentle = self._settings.respect_pdb or self._settings.evict_rate < math.inf
+            if gentle and pod.disruption and pod.disruption.reason == DISRUPTION_REASON:
+                self._notices.lost_to_builtin(pod)
+
+    def _remind(self, uid: str, at: float) -> None:
+        heapq.heappush(self._agenda, (at, uid))
+        if len(self._agenda) > 2 * (len(self.countdowns.running) + len(self._marked)) + 1024:
+            self._rebuild_agenda()
+        self._wake.set()
+
+    def _rebuild_agenda(self) -> None:
+        self._agenda = [(deadline.at - LEAD_SECONDS, uid) for uid, (_, deadline) in self.countdowns.running.items()]
+        self._agenda += [(-math.inf, uid) for uid in self._marked]
+        heapq.heapify(self._agenda)
+
+    async def _work(self, job: _Job) -> None:
+        try:
+            while (pause := await self._advance(job)) is not None:
+                if pause:
+                    await wait_for(job.wake, pause)
+        finally:
+            self._pacer.leave(job.wake)
+            self._jobs.pop(job.uid, None)
+        if countdown := self.countdowns.running.get(job.uid):
+            self._remind(job.uid, countdown.deadline.at - LEAD_SECONDS)
+
+    async def _advance(self, job: _Job) -> float | None:
+        """Returns how long to wait before looking again, or None when there is nothing to do for now."""
+        context = self._context
+        job.wake.clear()
+        countdown = self.countdowns.running.get(job.uid)
+        if countdown is None or countdown.deadline.at > context.clock.now() + LEAD_SECONDS + 0.01:
+            job.held_by = ""
+            self._pacer.leave(job.wake)
+            return await self._unmark(job)
+        if job.finished:
+            return math.inf
+        if wait := self._wait_needed(job, countdown):
+            return wait
+        pod, deadline = countdown
+        try:
+            async with context.lanes.evictions:
+                outcome = await self._attempt(job)
+        except KubeError as fault:
+            return self._after_fault(job, countdown, fault)
+        job.held_by = ""
+        if outcome is Outcome.NOT_DUE:
+            self._pacer.refund()
+            job.failures += 1
+            return context.retry_pause(job.failures)
+        job.finished = True
+        if outcome is Outcome.EVICTED:
+            self._notices.evicted(pod, deadline)
+        return 0
+
+    def _wait_needed(self, job: _Job, countdown: Countdown) -> float:
+        pod, deadline = countdown
+        settings, now = self._settings, self._context.clock.now()
+        if settings.evict is Evict.DRY_RUN:
+            if now < deadline.at:
+                return deadline.at - now
+            self._notices.would_evict(pod, deadline)
+            job.finished = True
+            return math.inf
+        if now >= deadline.urgent_at - LEAD_SECONDS:
+            self._pacer.leave(job.wake)
+            return 0
+        until_urgent = deadline.urgent_at - LEAD_SECONDS - now
+        if (
+            now < job.refused_at + _BUDGET_TRUST_SECONDS
+            and not self._overrides_budgets(deadline)
+            and self._budget_spent(pod)
+        ):
+            return min(_BUDGET_LOOK_SECONDS, until_urgent)
+        if wait := self._pacer.wait_needed(job.wake, now):
+            self._hold(job, countdown, f"evictions are limited to {settings.evict_rate:g} a second")
+        return min(wait, until_urgent)
+
+    async def _attempt(self, job: _Job) -> Outcome:
+        context, removal = self._context, self._removal
+        if (countdown := self.countdowns.running.get(job.uid)) is None:
+            return Outcome.NOT_DUE
+        if 0 < countdown.deadline.at - context.clock.now() < 2 * LEAD_SECONDS:
+            await removal.nodes.fresh(countdown.pod.node_name)
+            while (early := countdown.deadline.at - context.clock.now()) > 0:
+                await asyncio.sleep(early + 0.001)
+        pod: Pod | None = countdown.pod
+        direct = self._overrides_budgets(countdown.deadline)
+        # The Eviction API charges the budget before it checks our preconditions, so those must be right.
+        if job.failures or not direct:
+            pod = await context.read_pod(countdown.pod)
+        if pod is None or pod.terminating:
+            return Outcome.GONE
+        if not direct:
+            return await removal.request_eviction(pod)
+        outcome = await removal.delete(pod, overriding=self._overrides_budgets)
+        if outcome is Outcome.NOT_DUE and is_marked_by(self._settings.name, pod):
+            await removal.unmark(pod)
+        return outcome
+
+    def _overrides_budgets(self, deadline: Deadline) -> bool:
+        settings = self._settings
+        return not settings.respect_pdb or self._context.clock.now() >= min(
+            deadline.urgent_at, deadline.at + settings.pdb_max_wait
+        )
+
+    def _budget_spent(self, pod: Pod) -> bool:
+        return pod.ready and any(
+            budget.namespace == pod.namespace
+            and budget.status is not None
+            and budget.status.disruptions_allowed <= 0
+            and budget.selector.matches(pod.labels)
+            for budget in self._context.cluster.budgets.values()
+        )
+
+    def _after_fault(self, job: _Job, countdown: Countdown, fault: KubeError) -> float:
+        job.failures += 1
+        status = fault.status if isinstance(fault, Refused) else 0
+        if fault.is_definite:
+            self._pacer.refund()
+        if isinstance(fault, Refused) and status == 429 and "disruption budget" in fault.message:
+            job.refused_at = self._context.clock.now()
+            self._hold(job, countdown, self._name_budget(countdown.pod))
+            return _BUDGET_LOOK_SECONDS
+        job.held_by = ""
+        if status not in (404, 409) and "failed" not in job.said:  # Those two mean that the pod has changed or gone.
+            job.said.add("failed")
+            self._notices.failed(*countdown, str(fault))
+        return self._context.retry_pause(job.failures - 1, fault)
+
+    def _name_budget(self, pod: Pod) -> str:
+        budgets = self._context.cluster.budgets.values()
+        names = [item.name for item in budgets if item.namespace == pod.namespace and item.selector.matches(pod.labels)]
+        return f"the disruption budget {', '.join(sorted(names))} allows no disruption"
+
+    def _hold(self, job: _Job, countdown: Countdown, why: str) -> None:
+        job.held_by = why
+        if why not in job.said:
+            job.said.add(why)
+            self._notices.held(*countdown, why)
+
+    async def _unmark(self, job: _Job) -> float | None:
+        if (pod := self._marked.get(job.uid)) is None or self._settings.evict is Evict.DRY_RUN:
+            return None
+        with contextlib.suppress(KubeError):
+            async with self._context.lanes.evictions:
+                await self._removal.unmark(pod)
+        job.failures += 1
+        return self._context.retry_pause(job.failures)  # The job ends when the watch shows the mark gone.

@@ -1,0 +1,89 @@
+"""Metrics that describe the present, worked out when they are scraped."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from importlib.metadata import version
+
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from scheduler.kube.client import Client
+from scheduler.service.service import Service
+
+OVERDUE_SECONDS = 5.0
+
+
+class Gauges(Collector):
+    def __init__(self, service: Service, clients: Sequence[Client]) -> None:
+        self._service = service
+        self._context = service.context
+        self._clients = clients
+
+    def collect(self) -> Iterator[Metric]:
+        context, settings = self._context, self._context.settings
+        leads, now = context.leads(), context.clock.now()
+        info = GaugeMetricFamily("podberth_info", "The version, and whose pods it evicts.", labels=["version", "evict"])
+        info.add_metric([version("podberth"), settings.evict.value], 1)
+        yield info
+        yield GaugeMetricFamily("podberth_leader", "1 on the replica that leads.", int(leads))
+        lease = settings.lease.name if settings.lease else settings.name
+        yield _labelled("leader_election_master_status", "1 on the replica that leads.", "name", {lease: leads})
+        cluster = context.cluster
+        booked = len(self._service.scheduling.placer.bookings)
+        sizes = {"nodes": len(cluster.nodes), "pods": len(cluster.placed), "assumed_pods": booked}
+        yield _labelled("scheduler_cache_size", "Objects in the cluster table.", "type", sizes)
+        staleness = {mirror.kind.resource: now - mirror.heard_at for mirror in self._service.mirrors}
+        yield _labelled("podberth_watch_staleness_seconds", "Since a watch last heard anything.", "resource", staleness)
+        yield from self._requests()
+        # A standby reports zeros, so that a sum over replicas counts each pod once.
+        yield from self._pending(leads, now)
+        yield from self._evictions(leads, now)
+
+    def _requests(self) -> Iterator[Metric]:
+        replies = sum((client.replies for client in self._clients), Counter())
+        requests = CounterMetricFamily("rest_client_requests", "Requests to the API server.", labels=["code", "method"])
+        for (method, status), count in sorted(replies.items()):
+            requests.add_metric([str(status or "<error>"), method], count)
+        yield requests
+        errors = sum(count for (_, status), count in replies.items() if status in (0, 401, 403) or status >= 500)
+        yield CounterMetricFamily("podberth_api_errors", "Requests that got no reply, 401, 403 or 5xx.", errors)
+
+    def _pending(self, leads: bool, now: float) -> Iterator[Metric]:
+        placer = self._service.scheduling.placer
+        queue = placer.queue
+        by_rule = {rule.name: 0 for profile in placer.profiles.values() for rule in profile.filters}
+        by_queue = dict.fromkeys(("active", "backoff", "unschedulable", "gated"), 0)
+        oldest = 0.0
+        if leads:
+            for cohort in queue.parked.values():
+                by_queue["unschedulable"] += len(cohort.members)
+                for rule in cohort.verdict.rules if cohort.verdict else ():
+                    by_rule[rule] = by_rule.get(rule, 0) + len(cohort.members)
+            by_queue["backoff"] = len(queue.backing_off)
+            by_queue["active"] = len(queue) - by_queue["unschedulable"] - by_queue["backoff"]
+            unbound = [pod for pod in placer.cluster.unbound.values() if pod.shape.scheduler_name in placer.profiles]
+            by_queue["gated"] = sum(bool(pod.shape.gates) for pod in unbound)
+            if born := [pod.created for pod in unbound if pod.created and placer.is_ours_to_place(pod)]:
+                oldest = max(now - self._context.api.server_offset() - min(born).timestamp(), 0)
+        yield _labelled("scheduler_pending_pods", "Pods that have no node, by queue.", "queue", by_queue)
+        yield _labelled("podberth_pending_pods", "Unschedulable pods that each rule keeps off a node.", "rule", by_rule)
+        yield GaugeMetricFamily("podberth_oldest_pending_pod_age_seconds", "Gated pods are left out.", oldest)
+
+    def _evictions(self, leads: bool, now: float) -> Iterator[Metric]:
+        evictor = self._service.evictor
+        held, dealt_with = evictor.held(), evictor.dealt_with()
+        running = evictor.countdowns.running if leads else {}
+        late = {uid: now - deadline.at for uid, (_, deadline) in running.items() if uid not in dealt_with}
+        due = {uid for uid, seconds in late.items() if seconds >= 0}
+        overdue = sum(late[uid] > OVERDUE_SECONDS for uid in due - held)
+        yield GaugeMetricFamily("podberth_evictions_counting_down", "Deadlines still ahead.", len(late) - len(due))
+        yield GaugeMetricFamily("podberth_evictions_due", "Pods past their deadline.", len(due))
+        yield GaugeMetricFamily("podberth_evictions_held", "Due, and held by a budget or pacing.", len(due & held))
+        yield GaugeMetricFamily("podberth_evictions_overdue", "Due for over 5 s, and not held.", overdue)
+
+
+def _labelled(name: str, meaning: str, label: str, values: Mapping[str, float]) -> Metric:
+    family = GaugeMetricFamily(name, meaning, labels=[label])
+    for key, value in values.items():
+        family.add_metric([key], value)
+    return family

@@ -1,0 +1,111 @@
+"""The deciding loop: asks the placer for decisions, and hands them to those who write."""
+
+import asyncio
+from typing import Any
+
+from scheduler.advice.message import unschedulable_message
+from scheduler.kube.clock import wait_for
+from scheduler.model.kinds import Kind, Record
+from scheduler.model.pod import Pod
+from scheduler.placement.placer import SCHEDULER_ERROR, Booking, Placer, Rejection
+from scheduler.placement.queue import Verdict
+from scheduler.service.binder import Binder
+from scheduler.service.conditions import Conditions
+from scheduler.service.context import Context
+from scheduler.service.events import Events
+
+# The loop lets others run after this long, or this many steps, so that leases and deadlines are never late.
+SLICE_SECONDS = 0.01
+SLICE_STEPS = 64
+_BEAT_SECONDS = 2.0
+
+
+class Scheduling:
+    def __init__(self, context: Context, events: Events) -> None:
+        settings = context.settings
+        self._context = context
+        self._wake = asyncio.Event()
+        self.placer = Placer(
+            context.cluster,
+            settings.profiles,
+            context.dice,
+            lambda decision: unschedulable_message(decision, hide_names=settings.hide_names),
+        )
+        self._conditions = Conditions(context, events)
+        self.binder = Binder(context, self.placer, self._conditions, events, self._wake)
+
+    def put(self, record: Record) -> None:
+        context, placer = self._context, self.placer
+        arrives = record.uid not in context.cluster.placed
+        verdict = placer.put(record, context.clock.now())
+        if isinstance(record, Pod):
+            if verdict:
+                self._tell(record, verdict)
+            elif placer.is_ours_to_place(record):
+                self._conditions.check(record)
+                self._wake.set()
+            else:
+                self._conditions.forget(record.uid)
+                if arrives and record.node_name and context.leads():
+                    self._check_for_collision(record)
+        if placer.queue.parked and context.cluster.changes:
+            self._wake.set()
+
+    def remove(self, record: Record) -> None:
+        self.placer.remove(record)
+        self._conditions.forget(record.uid)
+        self._wake.set()
+
+    def set_readable(self, kind: Kind[Any], readable: bool) -> None:
+        self._context.cluster.set_readable(kind, readable)
+        self._wake.set()
+
+    async def run(self, *, resumed: bool) -> None:
+        context, placer, binder = self._context, self.placer, self.binder
+        async with asyncio.TaskGroup() as tasks:
+            binder.open(tasks, resumed=resumed)
+            tasks.create_task(self._conditions.run())
+            while True:
+                now = context.beats["scheduling"] = context.clock.now()
+                if now < binder.calm_until:
+                    await asyncio.sleep(binder.calm_until - now + 0.001)
+                elif not binder.has_room:
+                    await wait_for(self._wake, _BEAT_SECONDS)
+                elif placer.busy or now >= placer.next_wakeup:
+                    self._decide_for_a_while(now)
+                    await asyncio.sleep(0)
+                else:
+                    await wait_for(self._wake, min(placer.next_wakeup - now, _BEAT_SECONDS))
+
+    def _decide_for_a_while(self, now: float) -> None:
+        context, until = self._context, now + SLICE_SECONDS
+        for _ in range(SLICE_STEPS):
+            outcome = self.placer.step(now)
+            began, now = now, context.clock.now()
+            if outcome is not None:
+                context.metrics.algorithm_duration.observe(now - began)
+            if isinstance(outcome, Booking):
+                self._conditions.forget(outcome.pod.uid)
+                self.binder.submit(outcome)
+            elif isinstance(outcome, Rejection):
+                result = "error" if outcome.verdict.reason == SCHEDULER_ERROR else "unschedulable"
+                context.metrics.attempted(outcome.tried, result, now - began)
+                for pod in outcome.to_tell:
+                    self._tell(pod, outcome.verdict)
+            if now > until or not (self.binder.has_room and self.placer.busy):
+                return
+
+    def _tell(self, pod: Pod, verdict: Verdict) -> None:
+        self._context.log.info("unschedulable", pod=pod.key, message=verdict.message)
+        self._conditions.tell(pod, verdict)
+
+    def _check_for_collision(self, pod: Pod) -> None:
+        """Schedulers share no lock. All that we can do about a lost race is to say so."""
+        if self.placer.overfills(pod, pod.node_name):
+            ours = [other.key for other in self._context.cluster.pods_on(pod.node_name) if self._is_ours(other)]
+            if ours and not self._is_ours(pod):
+                self._context.metrics.overfull_nodes.inc()
+                self._context.log.warning("node overfull", node=pod.node_name, newcomer=pod.key, ours=ours[-5:])
+
+    def _is_ours(self, pod: Pod) -> bool:
+        return pod.shape.scheduler_name in self._context.settings.profiles

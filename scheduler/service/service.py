@@ -1,0 +1,137 @@
+"""The whole scheduler and taint manager, given an API and a clock: mirrors feed it, and while it leads it writes."""
+
+import asyncio
+import contextlib
+import math
+from collections.abc import Coroutine
+from random import Random
+from typing import Any
+
+from structlog.typing import FilteringBoundLogger
+
+from scheduler.kube.api import Api
+from scheduler.kube.clock import Clock
+from scheduler.kube.lease import Elector, Term
+from scheduler.kube.watch import Mirror
+from scheduler.model.kinds import KINDS, POD, Kind, Record
+from scheduler.model.node import Node
+from scheduler.model.pod import Pod
+from scheduler.service.context import Context
+from scheduler.service.events import Events
+from scheduler.service.evictor import Evictor
+from scheduler.service.scheduling import Scheduling
+from scheduler.service.settings import Settings
+
+UNFINISHED = {"fieldSelector": "status.phase!=Succeeded,status.phase!=Failed"}
+STUCK_SECONDS = 20.0
+DRAIN_SECONDS = 5.0
+FLUSH_SECONDS = 0.7
+
+
+class Service:
+    def __init__(
+        self, api: Api, lease_api: Api, clock: Clock, settings: Settings, log: FilteringBoundLogger, dice: Random
+    ) -> None:
+        self._elector = Elector(lease_api, clock, log, settings.lease, settings.identity) if settings.lease else None
+        self._in_term = False
+        self._drained = True
+        self._stopping = asyncio.Event()
+        self.context = Context(api, clock, settings, log, dice, self._leads)
+        self._events = Events(self.context)
+        self.scheduling = Scheduling(self.context, self._events)
+        self.evictor = Evictor(self.context, self._events)
+        self.mirrors = [Mirror(api, clock, log, kind, self, UNFINISHED if kind is POD else None) for kind in KINDS]
+        for name in settings.profiles:
+            self.context.metrics.declare_profile(name)
+
+    def put(self, record: Record, *, unbroken: bool) -> None:
+        self.scheduling.put(record)
+        if isinstance(record, Pod):
+            self.evictor.put_pod(record)
+        elif isinstance(record, Node):
+            self.evictor.countdowns.put_node(record, unbroken=unbroken)
+
+    def remove(self, record: Record) -> None:
+        self.scheduling.remove(record)
+        if isinstance(record, Pod):
+            self.evictor.remove_pod(record)
+        elif isinstance(record, Node):
+            self.evictor.countdowns.remove_node(record.name)
+
+    def set_readable(self, kind: Kind[Any], readable: bool) -> None:
+        self.scheduling.set_readable(kind, readable)
+
+    def stop(self) -> None:
+        """Have `run` finish the Bindings in flight, release the Lease and return."""
+        self._stopping.set()
+
+    def why_unhealthy(self) -> str:
+        now = self.context.clock.now()
+        stuck = [loop for loop, beat in self.context.beats.items() if now - beat > STUCK_SECONDS]
+        return f"stuck: {', '.join(stuck)}" if stuck else ""
+
+    def why_unready(self) -> str:
+        sources = (*self.mirrors, self.context, self._elector)
+        if refusal := next((source.forbidden for source in sources if source and source.forbidden), None):
+            return refusal
+        waiting = [mirror.kind.resource for mirror in self.mirrors if not mirror.synced.is_set()]
+        return f"not synced: {', '.join(waiting)}" if waiting else ""
+
+    async def synced(self) -> None:
+        for mirror in self.mirrors:
+            await mirror.synced.wait()
+
+    async def run(self) -> None:
+        """A loop that dies ends all the others with it, so that the Lease is not renewed."""
+        await _first_of(self._serve(), self._wind_down())
+        if self._elector and self._drained:  # Otherwise a Binding may still land: let the Lease run out.
+            await self._elector.release()
+
+    def _leads(self) -> bool:
+        return self._in_term and (self._elector is None or self._elector.holds())
+
+    async def _serve(self) -> None:
+        log, elector = self.context.log, self._elector
+        if elector:
+            await elector.look()  # A Lease seen free before the lists spares us a second list.
+        async with asyncio.TaskGroup() as tasks:
+            for mirror in self.mirrors:
+                tasks.create_task(mirror.run())
+            await self.synced()
+            log.info("synced", nodes=len(self.context.cluster.nodes), pods=len(self.context.cluster.placed))
+            if elector is None:
+                await self._lead(Term(False, -math.inf))
+            while elector:
+                term = await elector.acquire()
+                await _first_of(self._lead(term), elector.keep(lambda: not self.why_unhealthy()))
+                log.warning("lost the lease")
+
+    async def _lead(self, term: Term) -> None:
+        await next(mirror for mirror in self.mirrors if mirror.kind is POD).catch_up(term.others_stopped_at)
+        self._in_term = True
+        self.context.log.info("leading", identity=self.context.settings.identity)
+        try:
+            await _first_of(self.scheduling.run(resumed=term.resumed), self.evictor.run(), self._events.run())
+        finally:
+            self._in_term = False
+            self.context.beats.clear()
+
+    async def _wind_down(self) -> None:
+        await self._stopping.wait()
+        self.context.log.info("stopping")
+        self._drained = False
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(DRAIN_SECONDS if self._in_term else 0.01):
+                await self.scheduling.binder.drain()
+            self._drained = True
+            async with asyncio.timeout(FLUSH_SECONDS if self._in_term else 0):
+                await self._events.flush()
+
+
+async def _first_of(*work: Coroutine[Any, Any, None]) -> None:
+    """Run all until one returns or fails, then cancel the rest and wait for them."""
+    async with asyncio.TaskGroup() as group:
+        tasks = [group.create_task(each) for each in work]
+        await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+        for task in tasks:
+            task.cancel()

@@ -1,0 +1,33 @@
+"""What `podberth run` was asked to do."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from enum import StrEnum
+
+from scheduler.kube.lease import LeaseSettings
+from scheduler.placement.profile import Profile
+
+
+class Evict(StrEnum):
+    OWN = "own"
+    ALL = "all"
+    DRY_RUN = "dry-run"
+    OFF = "off"
+
+
+@dataclass(frozen=True)
+class Settings:
+    profiles: Mapping[str, Profile]  # By scheduler name.
+    namespace: str  # podberth's own.
+    identity: str
+    lease: LeaseSettings | None = None
+    evict: Evict = Evict.OWN
+    respect_pdb: bool = False
+    pdb_max_wait: float = math.inf
+    evict_rate: float = math.inf  # Evictions a second.
+    hide_names: bool = False
+
+    @property
+    def name(self) -> str:
+        return next(iter(self.profiles))
