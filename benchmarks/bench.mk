@@ -1,0 +1,9 @@
+.PHONY: bench
+
+BENCH_PARTS ?= engine snapshot evictions race large lifelike
+# etcd in memory where there is such a folder: the disk is not what is measured.
+BENCH := $(if $(wildcard /dev/shm),TMPDIR=/dev/shm) $(BIN)/python -m benchmarks
+
+bench: $(DEV_INSTALLED) ## Measure against kube-scheduler and draw the chart (hours; see BENCH_PARTS and BENCH_FLAGS)
+	set -e; for part in $(BENCH_PARTS); do $(BENCH) $$part $(BENCH_FLAGS); done
+	$(BENCH) report
