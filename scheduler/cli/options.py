@@ -36,3 +36,9 @@ NodeSelector = Annotated[
     str | None, typer.Option("-l", "--selector", help="The nodes with these labels, such as 'zone in (a,b)'.")
 ]
 Output = Annotated[Format, typer.Option("-o", "--output", help="The form of the answer.")]
+Wide = Annotated[bool, typer.Option("--wide", help="Show every row, however many there are.")]
+# For commands that always cover all namespaces. kubectl accepts the flag there too.
+AllNamespacesAnyway = Annotated[bool, typer.Option("-A", "--all-namespaces", hidden=True)]
+SchedulerConfig = Annotated[
+    Path | None, typer.Option("--config", help="The scheduler's configuration, for the pods that name its profiles.")
+]

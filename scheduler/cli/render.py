@@ -4,7 +4,9 @@ import json
 import math
 import os
 import sys
-from collections.abc import Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from typing import TypeVar
 
 from rich.console import Console, RenderableType
 from rich.table import Table
@@ -12,7 +14,10 @@ from rich.text import Text
 
 from scheduler.cli.text import printable
 
+MOST_ROWS = 25
 _UNWRAPPED = 10_000
+
+_Item = TypeVar("_Item")
 
 
 def console(*, stderr: bool = False) -> Console:
@@ -34,6 +39,28 @@ def table(headers: Sequence[str], rows: Iterable[Sequence[object]], *, right: Se
     for row in rows:
         grid.add_row(*map(cell, row))
     return grid
+
+
+def short_table(
+    headers: Sequence[str],
+    items: Sequence[_Item],
+    row: Callable[[_Item], Sequence[object]],
+    wide: bool = False,
+    *,
+    right: Sequence[str] = (),
+) -> list[RenderableType]:
+    """A table of the first items, unless `wide`, and a line that says how many are left out."""
+    shown = items if wide else items[:MOST_ROWS]
+    rest = len(items) - len(shown)
+    more = [cell(f"... and {counted(rest, 'more row')}: see --wide or -o json", "dim")] if rest else []
+    return [table(headers, map(row, shown), right=right), *more]
+
+
+def grouped(items: Iterable[_Item], key: Callable[[_Item], Hashable]) -> list[list[_Item]]:
+    groups: defaultdict[Hashable, list[_Item]] = defaultdict(list)
+    for item in items:
+        groups[key(item)].append(item)
+    return list(groups.values())
 
 
 def show(*items: RenderableType, stderr: bool = False) -> None:

@@ -12,14 +12,18 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from scheduler.cli import render
 from scheduler.eviction.clocks import Moment
 from scheduler.model.kinds import KINDS, Kind, Record
+from scheduler.model.storage import VolumeClaim
 
 # Each side is imported only when it is asked for: aiohttp alone takes longer than an answer from a small file.
 if TYPE_CHECKING:
     from scheduler.kube.api import Api
     from scheduler.kube.credentials import Credentials
     from scheduler.manifests.load import Manifests
+    from scheduler.placement.cluster import Cluster
 
 _Result = TypeVar("_Result")
+
+_MOST_WARNINGS = 20
 
 
 @dataclass
@@ -29,7 +33,12 @@ class Sources:
     manifests: "Manifests | None" = None
     credentials: "Credentials | None" = None  # None if only files were read.
     listed: list[Record] = field(default_factory=list)  # From the cluster alone.
+    missing: list[Kind[Any]] = field(default_factory=list)  # The kinds that the cluster would not list.
     warnings: list[str] = field(default_factory=list)  # Already shown on standard error.
+
+    @property
+    def origin(self) -> str:
+        return f"{self.credentials.context} ({self.credentials.server})" if self.credentials else "from files"
 
     @property
     def records(self) -> list[Record]:
@@ -37,8 +46,21 @@ class Sources:
         given: list[Record] = list(self.manifests.records) if self.manifests else []
         if not (given and self.listed):
             return given or self.listed
+        # Applying a claim's manifest again does not part it from its volume.
+        bound = {record.key for record in self.listed if isinstance(record, VolumeClaim) and record.volume_name}
+        given = [record for record in given if not (isinstance(record, VolumeClaim) and record.key in bound)]
         names = set(map(_full_name, given))
         return [record for record in self.listed if _full_name(record) not in names] + given
+
+    def cluster(self, records: Iterable[Record] | None = None) -> "Cluster":
+        """A table of `records`, by default all, that knows which kinds could not be listed."""
+        from scheduler.placement.cluster import Cluster
+
+        with uncollected():
+            cluster = Cluster(self.records if records is None else records)
+        for kind in self.missing:
+            cluster.set_readable(kind, False)
+        return cluster
 
 
 def gather(
@@ -56,14 +78,14 @@ def gather(
     namespace = namespace or (credentials.namespace if credentials else "default")
     sources = Sources(namespace, Moment(now, now - time.time()), credentials=credentials)
     with uncollected():
-        if files:
-            from scheduler.manifests.load import load
-
-            sources.manifests = load(files, namespace=namespace)
         if credentials:
             on_cluster(credentials, lambda api: _list_into(sources, api, kinds))
-    for text in sources.warnings:
+        if files:
+            _load_into(sources, files)
+    for text in sources.warnings[:_MOST_WARNINGS]:
         render.warn(text)
+    if len(sources.warnings) > _MOST_WARNINGS:
+        render.warn(f"and {len(sources.warnings) - _MOST_WARNINGS:,} more")
     return sources
 
 
@@ -108,12 +130,34 @@ def progress(first: str) -> Iterator[Callable[[str], None]]:
         yield lambda text: status.update(render.cell(text))
 
 
+def _load_into(sources: Sources, files: Sequence[str]) -> None:
+    from scheduler.manifests.load import load
+    from scheduler.manifests.policies import POLICY_KINDS
+
+    policies: list[Record] = []
+    if sources.credentials:  # They fill in what the pods in the files leave out.
+        from scheduler.operations.snapshot import take_snapshot
+
+        snapshot = on_cluster(sources.credentials, lambda api: take_snapshot(api, POLICY_KINDS))
+        policies = snapshot.records
+        sources.warnings += snapshot.warnings
+    with progress("Reading files") as say:
+        sources.manifests = load(
+            files, sources.namespace, policies, lambda doing, done, total: say(_step(doing, done, total))
+        )
+    sources.warnings += sources.manifests.warnings
+
+
+def _step(doing: str, done: int, total: int) -> str:
+    return f"{doing}: {done:,} of {total:,}" if total else doing
+
+
 async def _list_into(sources: Sources, api: "Api", kinds: Iterable[Kind[Any]]) -> None:
     from scheduler.operations.snapshot import take_snapshot
 
     with progress("Reading the cluster") as say:
         snapshot = await take_snapshot(api, kinds, lambda name, count: say(f"Reading the cluster: {count:,} {name}"))
-    sources.listed, sources.warnings = snapshot.records, snapshot.warnings
+    sources.listed, sources.warnings, sources.missing = snapshot.records, snapshot.warnings, snapshot.missing
     sources.moment = Moment(time.monotonic(), api.server_offset())
 
 

@@ -1,19 +1,27 @@
 """Everything that a decision reads, listed once with the user's own credentials."""
 
 import asyncio
-from collections.abc import Callable, Iterable
+from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
 
 from scheduler.kube.api import Api, KubeError, Refused
 from scheduler.kube.listing import list_batches
 from scheduler.model.kinds import BUDGET, GROUPINGS, KINDS, NAMESPACE, NODE, POD, Kind, Record
+from scheduler.model.pod import Pod
 
 # Told a resource's name and how many of it have been read so far.
 OnProgress = Callable[[str, int], None]
 
+_Item = TypeVar("_Item")
+_Result = TypeVar("_Result")
+
+_AT_A_TIME = 8
+_NODES_ASKED_SINGLY = 500  # Past this, one list of all pods is less work for the server.
+
 _MAY_MISS = {
     NAMESPACE.name: "affinity terms that select namespaces by label",
+    "Event": "what podberth has said of deadlines and of what holds them up",
     BUDGET.name: "disruption budgets",
     **{kind.name: "the default spreading of replicas" for kind in GROUPINGS},
 }
@@ -23,28 +31,57 @@ _MAY_MISS = {
 class Snapshot:
     records: list[Record] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    missing: list[Kind[Any]] = field(default_factory=list)  # Forbidden, or not served.
 
 
 async def take_snapshot(
-    api: Api, kinds: Iterable[Kind[Any]] = KINDS, on_progress: OnProgress = lambda resource, count: None
+    api: Api,
+    kinds: Iterable[Kind[Any]] = KINDS,
+    on_progress: OnProgress = lambda resource, count: None,
+    queries: Mapping[str, Mapping[str, str]] | None = None,
 ) -> Snapshot:
-    """Nodes and pods must be readable. Any other kind that is not gives a warning."""
-    listings = [asyncio.create_task(_list(api, kind, on_progress)) for kind in kinds]
+    """Nodes and pods must be readable. Any other kind that is not gives a warning. `queries` go by kind."""
+    parts = await in_parallel(lambda kind: _list(api, kind, (queries or {}).get(kind.name), on_progress), kinds)
+    whole = Snapshot()
+    for part in parts:
+        whole.records += part.records
+        whole.warnings += part.warnings
+        whole.missing += part.missing
+    return whole
+
+
+async def pods_on(api: Api, node_names: Collection[str]) -> list[Pod]:
+    async def select(selector: str) -> list[Pod]:
+        return [pod async for batch in list_batches(api, POD, {"fieldSelector": selector}) for pod in batch.records]
+
+    wanted = set(node_names)
+    selectors = [f"spec.nodeName={name}" for name in node_names] if len(wanted) <= _NODES_ASKED_SINGLY else [""]
+    return [pod for pods in await in_parallel(select, selectors) for pod in pods if pod.node_name in wanted]
+
+
+async def in_parallel(work: Callable[[_Item], Awaitable[_Result]], items: Iterable[_Item]) -> list[_Result]:
+    """A few at a time. The first failure ends the rest, and is raised as it is."""
+    slots = asyncio.Semaphore(_AT_A_TIME)
+
+    async def one(item: _Item) -> _Result:
+        async with slots:
+            return await work(item)
+
+    tasks = [asyncio.create_task(one(item)) for item in items]
     try:
-        parts = await asyncio.gather(*listings)
+        return await asyncio.gather(*tasks)
     finally:
-        for listing in listings:
-            listing.cancel()
-    return Snapshot(
-        [record for part in parts for record in part.records], [text for part in parts for text in part.warnings]
-    )
+        for task in tasks:
+            task.cancel()
 
 
-async def _list(api: Api, kind: Kind[Any], on_progress: OnProgress) -> Snapshot:
+async def _list(api: Api, kind: Kind[Any], query: Mapping[str, str] | None, on_progress: OnProgress) -> Snapshot:
     part = Snapshot()
     unreadable: list[str] = []
     try:
-        async for batch in list_batches(api, kind, on_unreadable=lambda name, why: unreadable.append(f"{name}: {why}")):
+        async for batch in list_batches(
+            api, kind, query, on_unreadable=lambda name, why: unreadable.append(f"{name}: {why}")
+        ):
             part.records += batch.records
             on_progress(kind.resource, len(part.records))
     except Refused as refusal:
@@ -52,9 +89,11 @@ async def _list(api: Api, kind: Kind[Any], on_progress: OnProgress) -> Snapshot:
             raise
         if kind in (NODE, POD):
             raise KubeError(f"cannot list the cluster's {kind.resource}: {refusal.message}") from refusal
+        if kind.optional and refusal.status == 404:  # Common, and the pods that need it say so themselves.
+            return Snapshot(missing=[kind])
         cause = "you may not list" if refusal.status == 403 else "the cluster does not serve"
         missed = _MAY_MISS.get(kind.name, "what pods need of them")
-        return Snapshot(warnings=[f"{cause} {kind.resource}, so the answer may miss {missed}"])
+        return Snapshot(warnings=[f"{cause} {kind.resource}, so the answer may miss {missed}"], missing=[kind])
     if unreadable:
         part.warnings.append(f"{len(unreadable)} of the {kind.resource} cannot be read, such as {unreadable[0]}")
     return part

@@ -1,0 +1,36 @@
+import json
+import subprocess
+import sys
+
+from tests.e2e.support import build
+
+GPU = {"example.com/gpu": "2"}
+
+
+def test_requests_are_summed_against_room(command):
+    state = [
+        build.node("n1", taints=["gpu:NoSchedule"], resources=GPU, labels={"pool": "gpu"}),
+        build.node("n2"),
+        build.pod("a", cpu="1500m", memory="1Gi", requests={"example.com/gpu": "1"}, nodeName="n1"),
+        build.pod("b", cpu="500m", memory="1Gi", nodeName="n1"),
+        build.pod("unbound", cpu="1"),
+    ]
+    [node] = json.loads(command("nodes", "-l", "pool=gpu", "-o", "json", files=[state]).stdout)["nodes"]
+    assert node["requested"] == {"cpu": 2000, "memory": 2 * 2**30, "pods": 2, "example.com/gpu": 1}
+    row = " ".join(command("nodes", files=[state]).stdout.splitlines()[1].split())
+    assert row == "n1 ████░░░░ 2/4 █░░░░░░░ 2/16Gi 2/110 example.com/gpu 1/2 gpu:NoSchedule"
+
+
+def test_like_nodes_share_a_row(command):
+    nodes = [build.node(f"n{number:03}", taints=["a:NoExecute"] if number < 2 else []) for number in range(100)]
+    names = [line.split("  ")[0] for line in command("nodes", files=[nodes]).stdout.splitlines()[1:-2]]
+    assert names == ["n000 and 1 more", "n002 and 97 more"]
+    assert "n099" in command("nodes", "--wide", files=[nodes]).stdout
+
+
+def test_files_are_read_without_the_http_client():
+    arguments = [sys.executable, "-X", "importtime", "-m", "scheduler", "nodes", "-f", "-"]
+    result = subprocess.run(arguments, input=json.dumps(build.node("n1")), capture_output=True, text=True, check=True)
+    assert "n1" in result.stdout
+    assert "msgspec" in result.stderr
+    assert "aiohttp" not in result.stderr
