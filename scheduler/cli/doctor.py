@@ -1,0 +1,57 @@
+"""`podberth doctor`."""
+
+from typing import Annotated
+
+import typer
+from rich.text import Text
+
+from scheduler.cli import render
+from scheduler.cli.options import Format, Kubeconfig, KubeContext, Output
+from scheduler.cli.sources import load_credentials, on_cluster
+from scheduler.model.errors import UserError
+from scheduler.operations.doctor import Doctor, Finding, ServiceAccount, Status
+
+STYLES = {Status.OK: "green", Status.WARNING: "yellow", Status.PROBLEM: "bold red"}
+MOST_ITEMS = 50
+
+
+def doctor(
+    scheduler_name: Annotated[str, typer.Option(help="The name that podberth runs under.")] = "podberth",
+    service_account: Annotated[
+        str | None,
+        typer.Option(
+            metavar="NAMESPACE/NAME", help="Whose permissions to check. Default: its Deployment's, else your own."
+        ),
+    ] = None,
+    output: Output = Format.TABLE,
+    kubeconfig: Kubeconfig = None,
+    context: KubeContext = None,
+) -> None:
+    """Check how podberth is set up on a cluster. Exits 1 if there is a problem."""
+    account = None if service_account is None else _parse_account(service_account)
+    credentials = load_credentials(kubeconfig, context)
+    findings = on_cluster(
+        credentials,
+        lambda api: Doctor(api, credentials.server, credentials.namespace, scheduler_name, account).examine(),
+    )
+    if output == Format.JSON:
+        render.print_json({"checks": [finding._asdict() for finding in findings]})
+    else:
+        rows = [(one.check, render.cell(one.status, STYLES[one.status]), _describe(one)) for one in findings]
+        render.show(render.table(["CHECK", "STATUS", "FINDING"], rows))
+    if any(finding.status == Status.PROBLEM for finding in findings):
+        raise typer.Exit(1)
+
+
+def _parse_account(text: str) -> ServiceAccount:
+    parts = text.split("/")
+    if len(parts) != 2 or not all(parts):
+        raise UserError(f"--service-account {text!r} is not of the form NAMESPACE/NAME")
+    return ServiceAccount(*parts)
+
+
+def _describe(finding: Finding) -> Text:
+    lines = [finding.summary, *(f"- {item}" for item in finding.items[:MOST_ITEMS])]
+    if len(finding.items) > MOST_ITEMS:
+        lines.append(f"- and {len(finding.items) - MOST_ITEMS:,} more, which -o json lists")
+    return Text("\n").join(render.cell(line) for line in [*lines, finding.advice] if line)

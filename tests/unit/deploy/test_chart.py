@@ -1,0 +1,162 @@
+"""What the chart renders, and that the files which repeat it agree."""
+
+import itertools
+import json
+import subprocess
+import tomllib
+from pathlib import Path
+
+import pytest
+import yaml
+
+from deploy.render import CHART, PLAIN_MANIFEST, ChartError, plain_manifest, render
+from deploy.tools import tool
+from scheduler.manifests.config import read_config
+from scheduler.operations.permissions import Permission, Settings, needed_permissions
+
+ROOT = Path(__file__).parents[3]
+POD_GROUPS = {Permission(verb, "scheduling.x-k8s.io", "podgroups") for verb in ("list", "watch")}
+EVERYTHING = {
+    "evict": "all",
+    "respectPdb": True,
+    "pdbMaxWait": 600,
+    "evictRate": 0.5,
+    "hideNames": True,
+    "config": {"profiles": [{"schedulerName": "podberth"}]},
+    "serviceMonitor": {"enabled": True, "labels": {"release": "monitoring"}},
+    "prometheusRule": {"enabled": True},
+    "dashboard": {"enabled": True},
+}
+
+
+def objects(values, **release):
+    return [item for item in yaml.safe_load_all(render(values, **release)) if item]
+
+
+def only(rendered, kind, name="podberth"):
+    [found] = [item for item in rendered if (item["kind"], item["metadata"]["name"]) == (kind, name)]
+    return found
+
+
+def pod_spec(rendered):
+    return only(rendered, "Deployment")["spec"]["template"]["spec"]
+
+
+def granted(rendered):
+    return {
+        Permission(verb, group, resource, role["metadata"].get("namespace", ""), name)
+        for role in rendered
+        for rule in role.get("rules", ())
+        for verb, group, resource, name in itertools.product(
+            rule["verbs"], rule["apiGroups"], rule["resources"], rule.get("resourceNames", [""])
+        )
+    }
+
+
+@pytest.mark.parametrize(
+    ("values", "settings"),
+    [
+        ({}, Settings()),
+        ({"evict": "all", "respectPdb": True}, Settings(evict="all", respect_pdb=True)),
+        ({"evict": "off", "schedulerName": "true"}, Settings("true", evict="off")),
+        ({"evict": "dry-run", "preempt": "off", "respectPdb": True}, Settings("podberth", "dry-run", "off", True)),
+    ],
+)
+def test_the_rbac_is_exactly_what_the_flags_need(values, settings):
+    rendered = objects(values, namespace="ops")
+    assert Settings.from_arguments(pod_spec(rendered)["containers"][0]["args"]) == settings
+    assert granted(rendered) == set(needed_permissions(settings, "ops")) | POD_GROUPS
+
+
+def test_a_dry_run_without_preemption_cannot_delete():
+    assert not [one for one in granted(objects({"evict": "dry-run", "preempt": "off"})) if one.verb == "delete"]
+
+
+def test_the_plain_manifests_have_not_drifted():
+    assert PLAIN_MANIFEST.read_text() == plain_manifest(), "run `make manifests`"
+
+
+def test_the_chart_and_the_image_have_the_package_s_version():
+    version = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"]
+    assert yaml.safe_load((CHART / "Chart.yaml").read_text())["appVersion"] == version
+    assert f"IMAGE ?= podberth:{version}\n" in (ROOT / "deploy/deploy.mk").read_text()
+
+
+@pytest.mark.parametrize(
+    ("values", "named"),
+    [
+        ({"evict": "everything"}, "evict"),
+        ({"evict": False}, "evict"),  # YAML's reading of a bare `off`.
+        ({"replica": 3}, "replica"),
+        ({"evictRate": 0}, "evictRate"),
+        ({"pdbMaxWait": 60}, "respectPdb"),
+        ({"schedulerName": "kube-scheduler"}, "a name of its own"),
+        ({"schedulerName": "Two Words"}, "schedulerName"),
+        ({"config": {"leaderElection": {"leaderElect": False}}}, "leaderElection"),
+        ({"config": {"leaderElection": {"resourceName": "other"}}}, "leaderElection"),
+        ({"config": {"profiles": [{"schedulerName": "a"}, {"schedulerName": "podberth"}]}}, "first of several"),
+    ],
+)
+def test_bad_values_are_refused_by_name(values, named):
+    with pytest.raises(ChartError, match=named):
+        render(values)
+
+
+def test_only_the_sole_evictor_tolerates_everything():
+    assert "tolerations" not in pod_spec(objects({}))
+    assert pod_spec(objects({"evict": "all"}))["tolerations"] == [{"operator": "Exists"}]
+
+
+def test_two_releases_share_no_object():
+    def names(**release):
+        rendered = objects(EVERYTHING, **release)
+        return {(item["kind"], item["metadata"].get("namespace"), item["metadata"]["name"]) for item in rendered}
+
+    assert not names(namespace="a") & (names(namespace="b") | names(release="batch", namespace="a"))
+
+
+def test_the_optional_objects_fit_the_release(promtool, tmp_path):
+    rendered = objects(EVERYTHING)
+    monitor, service = only(rendered, "ServiceMonitor"), only(rendered, "Service")
+    assert monitor["metadata"]["labels"]["release"] == "monitoring"
+    assert monitor["spec"]["selector"]["matchLabels"].items() <= service["metadata"]["labels"].items()
+    assert service["metadata"]["labels"][monitor["spec"]["jobLabel"]] == "podberth"
+    assert monitor["spec"]["endpoints"][0]["port"] == service["spec"]["ports"][0]["name"]
+
+    rules = only(rendered, "PrometheusRule")["spec"]
+    assert all('namespace="podberth",service="podberth"' in rule["expr"] for rule in rules["groups"][0]["rules"])
+    (tmp_path / "rules.yaml").write_text(yaml.safe_dump(rules))
+    subprocess.run([promtool, "check", "rules", tmp_path / "rules.yaml"], check=True)
+
+    dashboard = only(rendered, "ConfigMap", "podberth-dashboard")["data"]["podberth.json"]
+    assert json.loads(dashboard) == json.loads((CHART / "files/dashboard.json").read_text())
+
+
+def test_a_changed_config_is_mounted_and_rolls_the_pods():
+    first, second = (objects({"config": {"profiles": [{"schedulerName": name}]}}) for name in ("podberth", "other"))
+    assert yaml.safe_load(only(first, "ConfigMap")["data"]["config.yaml"]) == {
+        "apiVersion": "kubescheduler.config.k8s.io/v1",
+        "kind": "KubeSchedulerConfiguration",
+        "profiles": [{"schedulerName": "podberth"}],
+    }
+    [container] = pod_spec(first)["containers"]
+    assert f"--config={container['volumeMounts'][0]['mountPath']}/config.yaml" in container["args"]
+    assert only(first, "Deployment")["spec"]["template"] != only(second, "Deployment")["spec"]["template"]
+
+
+def test_several_profiles_are_all_served_under_the_lease_that_the_role_names(tmp_path):
+    profiles = [{"schedulerName": "podberth"}, {"schedulerName": "packer"}]
+    rendered = objects({"config": {"profiles": profiles, "leaderElection": {"leaseDuration": "30s"}}})
+    (tmp_path / "config.yaml").write_text(only(rendered, "ConfigMap")["data"]["config.yaml"])
+    assert not [word for word in pod_spec(rendered)["containers"][0]["args"] if word.startswith("--scheduler-name")]
+    config = read_config(tmp_path / "config.yaml")
+    assert list(config.profiles) == ["podberth", "packer"]
+    assert {permission.name for permission in granted(rendered)} == {"", config.lease_name}
+
+
+def test_helm_lint_passes():
+    subprocess.run([tool("helm"), "lint", "--strict", CHART], check=True)
+
+
+def test_actionlint_passes():
+    subprocess.run([tool("actionlint"), *(ROOT / ".github/workflows").iterdir()], check=True)
