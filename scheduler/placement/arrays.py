@@ -17,6 +17,8 @@ _Value = TypeVar("_Value")
 class Recent(OrderedDict[Hashable, Any]):
     """Keeps the values that were used last."""
 
+    __slots__ = ("_limit",)
+
     def __init__(self, limit: int) -> None:
         super().__init__()
         self._limit = limit

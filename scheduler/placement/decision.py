@@ -7,7 +7,7 @@ from random import Random
 import numpy as np
 
 from scheduler.model.pod import Pod
-from scheduler.placement.arrays import Ints, Rows
+from scheduler.placement.arrays import Ints, Mask, Rows
 from scheduler.placement.cluster import Cluster
 from scheduler.placement.profile import STOCK, Profile
 from scheduler.placement.rules.base import Block, Feasible, RuleFailed
@@ -94,12 +94,13 @@ class Decision:
                 self._scores.append((rule.name, weight, score))
                 if not isinstance(score, int):  # What all nodes get alike changes no rank.
                     total += score if weight == 1 else weight * score
-        rows = feasible.rows
+        contenders = feasible.mask
         if found := stays(cluster.nodes, pod.shape.tolerations):
-            lasting = rows[feasible.of(found.unbounded)]
-            rows = lasting if len(lasting) else rows
-        totals = total.take(rows)
-        return rows.compress(totals == totals.max())
+            lasting = contenders & found.unbounded
+            contenders = lasting if lasting.any() else contenders
+        total *= contenders  # No score is negative, so the others cannot come out on top.
+        is_best: Mask = (total == total[total.argmax()]) & contenders
+        return is_best.nonzero()[0]
 
     def _first_reasons(self) -> Counter[str]:
         """Stock stops at a node's first blocker, except that it names every resource that is short."""

@@ -2,7 +2,7 @@
 
 from collections import OrderedDict
 from collections.abc import Collection, Iterator
-from enum import Enum
+from enum import StrEnum
 from typing import NamedTuple
 
 from scheduler.model.labels import NAMESPACE_NAME, Labels
@@ -19,7 +19,7 @@ _QUERIES_KEPT = 512
 Look = tuple[str, Labels, bool]
 
 
-class Role(Enum):
+class Role(StrEnum):
     REPELS = "required anti-affinity"
     ATTRACTS = "required affinity"
     PREFERS = "preferred affinity or anti-affinity"
@@ -153,9 +153,10 @@ class PodIndex:
 
     def _satisfies(self, query: _Query, look: Look) -> bool:
         namespace, labels, terminating = look
-        return (query.terminating_too or not terminating) and all(
-            self.covers(match, namespace, labels) for match in query.matches
-        )
+        for match in query.matches:
+            if not self.covers(match, namespace, labels):
+                return False
+        return query.terminating_too or not terminating
 
     def _namespace_labels(self, name: str) -> dict[str, str]:
         return self._namespaces.get(name) or {NAMESPACE_NAME: name}

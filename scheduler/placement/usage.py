@@ -60,6 +60,7 @@ NO_LOAD = Load()
 
 @dataclass(slots=True)
 class Resource:
+    name: str
     allocatable: Ints
     used: Ints
     assumed: Ints
@@ -105,7 +106,8 @@ class Usage:
     def resource(self, name: str) -> Resource:
         if self._stale:
             self._flush()
-        return self._resources.remember(name, lambda: self._build(name))
+        column: Resource | None = self._resources.get(name)
+        return column or self._resources.remember(name, lambda: self._build(name))
 
     def tracked(self, key: Hashable, compute: Callable[[Selection], Any]) -> np.ndarray:
         """A column that `compute` works out from resource columns, row by row. Do not change it.
@@ -126,14 +128,16 @@ class Usage:
 
     def _build(self, name: str) -> Resource:
         amounts = np.array([self._amounts(node, name) for node in self._table.nodes], dtype=np.int64).reshape(-1, 4)
-        return Resource(*np.ascontiguousarray(amounts.T))
+        return Resource(name, *np.ascontiguousarray(amounts.T))
 
     def _amounts(self, node: Node | None, name: str) -> tuple[int, int, int, int]:
         if node is None:
             return 0, 0, 0, 0
         load = self.loads.get(node.name, NO_LOAD)
-        allocatable, used = min(node.allocatable.get(name, 0), MOST), min(load.used(name), MOST)
-        return allocatable, used, min(load.assumed(name), MOST), allocatable - used
+        allocatable, used, assumed = node.allocatable.get(name, 0), load.used(name), load.assumed(name)
+        if allocatable | used | assumed >= MOST:
+            allocatable, used, assumed = min(allocatable, MOST), min(used, MOST), min(assumed, MOST)
+        return allocatable, used, assumed, allocatable - used
 
     def _flush(self) -> None:
         stale, self._stale = self._stale, set()
@@ -141,9 +145,10 @@ class Usage:
             self._size = self._table.size
             self._resources.clear()
             self._tracked.clear()
-        for name, column in self._resources.items():
-            for row in stale:
-                amounts = self._amounts(self._table.nodes[row], str(name))
+        for row in stale:
+            node = self._table.nodes[row]
+            for column in self._resources.values():
+                amounts = self._amounts(node, column.name)
                 column.allocatable[row], column.used[row], column.assumed[row], column.free[row] = amounts
         self._log += stale
         if len(self._log) > 2 * _LOG_KEPT:

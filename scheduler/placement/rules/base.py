@@ -43,6 +43,15 @@ class Feasible:
     def of(self, column: np.ndarray) -> np.ndarray:
         return column.take(self.rows)
 
+    # The extreme of all rows is quick to find, and is often on a feasible one.
+    def highest(self, column: Ints) -> int:
+        row = column.argmax()
+        return column.item(row) if self.mask[row] else int(self.of(column).max())
+
+    def lowest(self, column: Ints) -> int:
+        row = column.argmin()
+        return column.item(row) if self.mask[row] else int(self.of(column).min())
+
 
 class Rule:
     name = ""

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
@@ -13,6 +14,8 @@ from scheduler.placement.cluster import Cluster
 from scheduler.placement.counts import RowCounts
 from scheduler.placement.pod_index import Role
 from scheduler.placement.rules.base import MAX_SCORE, Block, Feasible, Rule
+
+_TABULATED_SPAN = 1024  # Up to here, looking scores up beats dividing.
 
 _Located = list[tuple[PodTerm, RowCounts]]
 
@@ -56,16 +59,19 @@ class InterPodAffinity(Rule):
         for weight, term, counts in pulls:
             if counts.by_row:
                 key = term.topology_key
-                amounts = weight * counts.by_domain(cluster.nodes.domains(key))
+                amounts = counts.by_domain(cluster.nodes.domains(key))
+                amounts = amounts if weight == 1 else weight * amounts
                 by_key[key] = by_key[key] + amounts if key in by_key else amounts
         if not by_key:
             return None
         first, *others = (amounts.take(cluster.nodes.domains(key).ids) for key, amounts in by_key.items())
         raw: Ints = sum(others, first)
-        among_feasible = feasible.of(raw)
-        least, most = int(among_feasible.min()), int(among_feasible.max())
-        # In floats and in this order, for stock's rounding: 29 of 100 gives 28.
-        return (MAX_SCORE * ((raw - least) / (most - least))).astype(np.int64) if most > least else 0
+        least, most = feasible.lowest(raw), feasible.highest(raw)
+        if most == least:
+            return 0
+        if most - least > _TABULATED_SPAN:
+            return _scaled(raw - least, most - least)
+        return _score_table(most - least).take(raw - least, mode="clip")
 
     def _lacks_company(self, cluster: Cluster, pod: Pod) -> Block:
         terms = pod.shape.affinity
@@ -105,6 +111,16 @@ class InterPodAffinity(Rule):
 
         if rejected is not None:
             yield Block(self.name, reason, rejected, detail, preemption_may_help=True)
+
+
+def _scaled(amounts: Ints, span: int) -> Ints:
+    # In floats and in this order, for stock's rounding: 29 of 100 gives 28.
+    return (MAX_SCORE * (amounts / span)).astype(np.int64)
+
+
+@lru_cache(maxsize=256)
+def _score_table(span: int) -> Ints:
+    return _scaled(np.arange(span + 1), span)
 
 
 def _place(cluster: Cluster, row: int, key: str) -> str:

@@ -78,8 +78,7 @@ class PodTopologySpread(Rule):
             penalty[topology.unlabelled] = 0
             crowding += penalty
         raw = (crowding + 0.5).astype(np.int64)
-        among_scored = scored.of(raw)
-        least, most = int(among_scored.min()), int(among_scored.max())
+        least, most = scored.lowest(raw), scored.highest(raw)
         score = MAX_SCORE * (most + least - raw) // most if most else np.full(nodes.size, MAX_SCORE)
         return score * scored.mask if keys else score
 

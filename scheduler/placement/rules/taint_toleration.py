@@ -45,7 +45,7 @@ class TaintToleration(Rule):
             (self.name, tolerations),
             lambda: nodes.by_taints(lambda taints: len(untolerated(tolerations, taints, (PREFER_NO_SCHEDULE,)))),
         )
-        most = int(feasible.of(counts).max())
+        most = feasible.highest(counts)
         if not most:
             return MAX_SCORE
         return nodes.derived((self.name, tolerations, most), lambda: MAX_SCORE - MAX_SCORE * counts // most)
