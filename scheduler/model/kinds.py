@@ -9,6 +9,7 @@ import msgspec
 
 from scheduler.model import storage, storage_wire, wire
 from scheduler.model.demand import Demand
+from scheduler.model.gang import WirePodGroup, read_pod_group
 from scheduler.model.groups import read_budget, read_grouping, read_namespace
 from scheduler.model.labels import shared_labels
 from scheduler.model.node import Node, read_node
@@ -93,6 +94,7 @@ POD = Kind("Pod", "v1", "pods", wire.Pod, read_pod, stand_in=_unreadable_pod)
 NODE = Kind("Node", "v1", "nodes", wire.Node, read_node, namespaced=False, stand_in=_unreadable_node)
 NAMESPACE = Kind("Namespace", "v1", "namespaces", wire.Namespace, read_namespace, namespaced=False)
 BUDGET = Kind("PodDisruptionBudget", "policy/v1", "poddisruptionbudgets", wire.Budget, read_budget)
+POD_GROUP = Kind("PodGroup", "scheduling.x-k8s.io/v1alpha1", "podgroups", WirePodGroup, read_pod_group, optional=True)
 GROUPINGS = tuple(
     Kind(name, api_version, f"{name.lower()}s", wire_type, partial(read_grouping, name))
     for name, api_version, wire_type in (
@@ -120,4 +122,4 @@ ATTACHMENT = _storage("VolumeAttachment", "volumeattachments", storage_wire.Atta
 STORAGE_KINDS: tuple[Kind[Any], ...] = (CLAIM, VOLUME, STORAGE_CLASS, CSI_NODE, CSI_DRIVER, CAPACITY, ATTACHMENT)
 
 # All that `Cluster.put` takes.
-KINDS: tuple[Kind[Any], ...] = (NODE, POD, NAMESPACE, *GROUPINGS, BUDGET, *STORAGE_KINDS)
+KINDS: tuple[Kind[Any], ...] = (NODE, POD, NAMESPACE, *GROUPINGS, BUDGET, *STORAGE_KINDS, POD_GROUP)

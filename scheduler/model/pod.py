@@ -40,6 +40,7 @@ class Pod(Struct, frozen=True, gc=False):
     phase: str = "Pending"
     ready: bool = False
     terminating: bool = False
+    grace_seconds: int = 0  # While it is terminating.
     mirror: bool = False
     unreadable: bool = False  # Only its identity and node are known.
     nominated_node: str = ""
@@ -93,6 +94,7 @@ def read_pod(source: wire.Pod) -> Pod:
         phase=sys.intern(status.phase),
         ready=ready,
         terminating=metadata.deletion_timestamp is not None,
+        grace_seconds=metadata.deletion_grace_period_seconds,
         mirror=metadata.annotations is not None and metadata.annotations.mirror is not None,
         nominated_node=status.nominated_node_name,
         created=metadata.creation_timestamp,

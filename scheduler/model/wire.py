@@ -207,6 +207,7 @@ class PodAnnotations(Wire):
 
 class PodMetadata(Metadata):
     generation: int = 0
+    deletion_grace_period_seconds: int = 0
     owner_references: tuple[OwnerReference, ...] = ()
     annotations: PodAnnotations | None = None
 

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from scheduler.model.pod import Pod
 from scheduler.placement.rules.base import Rule
 from scheduler.placement.rules.image_locality import ImageLocality
 from scheduler.placement.rules.inter_pod_affinity import InterPodAffinity
@@ -25,6 +26,10 @@ class Profile:
     filters: tuple[Rule, ...]
     scorers: tuple[tuple[Rule, int], ...]
     preempts: bool = True  # Whether DefaultPreemption is on.
+
+    def checked_resources(self, pod: Pod) -> list[str]:
+        """Those of the pod's resources for which a node must have room."""
+        return [name for rule in self.filters if isinstance(rule, NodeResourcesFit) for name, _ in rule.needs(pod)]
 
     @property
     def volume_binding(self) -> VolumeBinding | None:

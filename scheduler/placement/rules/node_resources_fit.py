@@ -36,7 +36,7 @@ class NodeResourcesFit(Rule):
     ignored_groups: frozenset[str] = frozenset()
 
     def blocks(self, cluster: Cluster, pod: Pod) -> Iterator[Block]:
-        for resource, amount in self._needs(pod):
+        for resource, amount in self.needs(pod):
             yield Block(
                 self.name,
                 "Too many pods" if resource == PODS else f"Insufficient {resource}",
@@ -47,7 +47,7 @@ class NodeResourcesFit(Rule):
             )
 
     def may_admit(self, cluster: Cluster, pod: Pod, row: int) -> bool:
-        return all(amount <= cluster.usage.free(row, name) for name, amount in self._needs(pod))
+        return all(amount <= cluster.usage.free(row, name) for name, amount in self.needs(pod))
 
     def scores(self, cluster: Cluster, pod: Pod, feasible: Feasible) -> Ints | int:
         usage, demand = cluster.usage, pod.demand
@@ -61,7 +61,7 @@ class NodeResourcesFit(Rule):
             return 0
         return usage.tracked((self, *wanted), partial(self._score, usage, wanted))
 
-    def _needs(self, pod: Pod) -> Iterable[tuple[str, int]]:
+    def needs(self, pod: Pod) -> Iterable[tuple[str, int]]:
         needs = ((PODS, 1), *pod.demand.requests)
         if self.ignored or self.ignored_groups:
             return [(resource, amount) for resource, amount in needs if not self._ignores(resource)]

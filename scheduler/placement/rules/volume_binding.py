@@ -59,8 +59,10 @@ class VolumeBinding(Rule):
         yield from (self._block(reason, found) for reason, found in lacks.items() if found)
 
     def _block(self, reason: str, lacks: list[Lack]) -> Block:
-        nodes = np.logical_or.reduce([lack.nodes for lack in lacks])
-        return Block(self.name, reason, nodes, lambda row: next(lack.detail(row) for lack in lacks if lack.nodes[row]))
+        def detail(row: int) -> str:
+            return next(lack.detail(row) for lack in lacks if lack.nodes[row])
+
+        return Block(self.name, reason, np.logical_or.reduce([lack.nodes for lack in lacks]), detail, alongside=True)
 
     def _objections(self, cluster: Cluster, pod: Pod) -> Iterator[Block]:
         catalog = cluster.storage.catalog
