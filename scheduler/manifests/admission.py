@@ -1,5 +1,6 @@
 """Takes a pod as typed to the pod that the API server stores, through its default admission plugins."""
 
+import math
 from collections.abc import Callable, Iterable
 
 import msgspec
@@ -7,11 +8,12 @@ import msgspec
 from scheduler.manifests.defaults import Document, containers_of, default_pod_spec, merge_label_keys, summed
 from scheduler.manifests.limits import Refused
 from scheduler.manifests.pod_schema import check_admitted
-from scheduler.manifests.policies import Limit, LimitRange, PriorityClass, RuntimeClass
+from scheduler.manifests.policies import ClaimDefault, Limit, LimitRange, PriorityClass, RuntimeClass
 from scheduler.model import wire
-from scheduler.model.kinds import Record
+from scheduler.model.kinds import CLAIM, Record
 from scheduler.model.limits import MAX_TOLERATIONS
 from scheduler.model.quantity import thousandths
+from scheduler.model.storage import VolumeClaim
 from scheduler.model.taints import NO_EXECUTE, NOT_READY, UNREACHABLE
 
 DEFAULT_TOLERATION_SECONDS = 300
@@ -27,6 +29,7 @@ class Admission:
         self._priorities: dict[str, PriorityClass] = {item.name: item for item in _BUILT_IN}
         self._runtimes: dict[str, RuntimeClass] = {}
         self._ranges: dict[str, dict[str, LimitRange]] = {}
+        self._classes: dict[str, ClaimDefault] = {}
         for record in records:
             self.put(record)
 
@@ -36,6 +39,8 @@ class Admission:
                 self._priorities[record.name] = record
             case RuntimeClass():
                 self._runtimes[record.name] = record
+            case ClaimDefault():
+                self._classes[record.name] = record
             case LimitRange():
                 self._ranges.setdefault(record.namespace, {})[record.name] = record
 
@@ -54,6 +59,17 @@ class Admission:
                 warn(f"RuntimeClass {name[:253]} was not found, so its overhead, selector and tolerations are left out")
         merge_label_keys(pod)
         check_admitted(spec)
+
+    def read_claim(self, claim: Document) -> VolumeClaim:
+        """A new claim that names no class gets the newest default one."""
+
+        def age(item: ClaimDefault) -> tuple[float, str]:
+            created = item.metadata.creation_timestamp
+            return -created.timestamp() if created else -math.inf, item.name
+
+        if default := min((item for item in self._classes.values() if item.is_default), key=age, default=None):
+            claim.setdefault("spec", {}).setdefault("storageClassName", default.name)
+        return CLAIM.convert(claim)
 
     def _set_priority(self, spec: Document, warn: Callable[[str], None]) -> None:
         if name := spec.get("priorityClassName"):

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from scheduler.manifests.admission import Admission
+from scheduler.manifests.claims import ephemeral_claims
 from scheduler.manifests.defaults import Document, default_node
 from scheduler.manifests.documents import Item, blaming, split
 from scheduler.manifests.files import read_files
@@ -17,7 +18,7 @@ from scheduler.manifests.policies import POLICY_KINDS
 from scheduler.manifests.schema import check_object, misspellings
 from scheduler.manifests.workloads import WORKLOAD_KINDS, Workload
 from scheduler.model.errors import UserError
-from scheduler.model.kinds import KINDS, NODE, POD, Kind, Record
+from scheduler.model.kinds import CLAIM, KINDS, NODE, POD, Kind, Record
 from scheduler.model.node import Node
 from scheduler.model.pod import Pod
 from scheduler.model.taints import EFFECTS
@@ -114,17 +115,17 @@ class _Loader:
 
     def finish(self) -> Manifests:
         found = self._found
-        policies = {kind.name for kind in POLICY_KINDS}
+        policies = {kind.name: kind for kind in POLICY_KINDS}
         for key, item in found.items.items():  # First, since they apply to the pods of every file.
             if key.kind in policies:
-                found.admission.put(self._record(self._kinds[key.kind], item))
+                found.admission.put(self._record(policies[key.kind], item))
         uids: set[str] = set()
         for done, (key, item) in enumerate(found.items.items()):
             if not done % _PROGRESS_EVERY:
                 self._progress("Reading objects", done, len(found.items))
             if key.kind in WORKLOAD_KINDS:
                 found.workloads.append(self._workload(item))
-            if key.kind in self._kinds and key.kind not in policies:
+            if key.kind in self._kinds and self._kinds[key.kind] is not policies.get(key.kind):
                 record = self._record(self._kinds[key.kind], item)
                 if isinstance(record, Pod):
                     if record.uid in uids:  # A copy under another name is another pod.
@@ -165,6 +166,10 @@ class _Loader:
             self._check_spelling(item, document)
             if kind is POD and not item.stored:
                 self._found.admit(item, document)
+                for claim in map(self._found.admission.read_claim, ephemeral_claims(document)):
+                    self._found.objects.setdefault(Key(CLAIM.name, claim.namespace, claim.name), claim)
+            elif kind is CLAIM and not item.stored:
+                return self._found.admission.read_claim(document)
             elif kind is NODE:
                 default_node(document)
             return kind.convert(document)
@@ -180,10 +185,11 @@ class _Loader:
                 self._found.warnings[str(fault)] = None
 
     def _workload(self, item: Item) -> Workload:
-        workload = Workload(item, partial(self._found.admit, item))
+        workload = Workload(item, partial(self._found.admit, item), self._found.admission.read_claim)
         if not item.stored:
             self._check_spelling(item, workload.document, workload.template_path)
             workload.pod()
+            workload.claims()
         return workload
 
     def _check_spelling(self, item: Item, document: Document, template_path: str = "") -> None:

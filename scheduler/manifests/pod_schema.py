@@ -175,11 +175,22 @@ _SPREAD = fields(
     required=("maxSkew", "topologyKey", "whenUnsatisfiable"),
 )
 _NAMED = fields({"name": text}, required=("name",), closed=False)
+CLAIM_SPEC = fields(
+    {
+        "accessModes": list_of(one_of("ReadWriteOnce", "ReadOnlyMany", "ReadWriteMany", "ReadWriteOncePod")),
+        "resources": fields({"requests": map_of(quantity), "limits": map_of(quantity)}),
+        "selector": LABEL_SELECTOR,
+        "storageClassName": text,
+        "volumeName": text,
+        "volumeMode": one_of("Filesystem", "Block"),
+    },
+    closed=False,
+)
 _VOLUME = fields(
     {
         "name": text,
         "persistentVolumeClaim": fields({"claimName": text, "readOnly": boolean}, required=("claimName",)),
-        "ephemeral": fields({}, closed=False),
+        "ephemeral": fields({"volumeClaimTemplate": fields({"metadata": anything, "spec": CLAIM_SPEC})}),
     },
     required=("name",),
     closed=False,

@@ -1,5 +1,6 @@
-"""The objects by which admission changes a new pod: priority classes, runtime classes and limit ranges."""
+"""The objects by which admission changes a new pod or claim: classes of priority, runtime and storage; limit ranges."""
 
+from datetime import datetime
 from typing import Any
 
 from msgspec import Struct, field
@@ -72,6 +73,22 @@ class LimitRange(_Policy):
         return identify(self.metadata)[1]
 
 
+class _ClassMetadata(wire.Identity):
+    annotations: dict[str, str] = field(default_factory=dict)
+    creation_timestamp: datetime | None = None
+
+
+class ClaimDefault(_Policy):
+    """A StorageClass, as far as it may be the one for claims that name none."""
+
+    metadata: _ClassMetadata
+
+    @property
+    def is_default(self) -> bool:
+        names = ("storageclass.kubernetes.io/is-default-class", "storageclass.beta.kubernetes.io/is-default-class")
+        return "true" in map(self.metadata.annotations.get, names)
+
+
 def _read_runtime_class(source: RuntimeClass) -> RuntimeClass:
     _parse_all(source.overhead.pod_fixed)
     return source
@@ -95,4 +112,5 @@ POLICY_KINDS: tuple[Kind[Any], ...] = (
     Kind("PriorityClass", "scheduling.k8s.io/v1", "priorityclasses", PriorityClass, lambda it: it, namespaced=False),
     Kind("RuntimeClass", "node.k8s.io/v1", "runtimeclasses", RuntimeClass, _read_runtime_class, namespaced=False),
     Kind("LimitRange", "v1", "limitranges", LimitRange, _read_limit_range),
+    Kind("StorageClass", "storage.k8s.io/v1", "storageclasses", ClaimDefault, lambda it: it, namespaced=False),
 )

@@ -24,6 +24,7 @@ from scheduler.manifests.checks import (
 )
 from scheduler.manifests.defaults import Document, value_at
 from scheduler.manifests.pod_schema import (
+    CLAIM_SPEC,
     LABEL_SELECTOR,
     LABELS,
     PLACEMENT_FIELDS,
@@ -97,7 +98,7 @@ _JOB = _object({"spec": _JOB_SPEC}, required=("spec",))
 _TAINT = fields(
     {"key": text, "value": text, "effect": one_of(*EFFECTS), "timeAdded": anything}, required=("key", "effect")
 )
-_CLAIM_TEMPLATE = _part({"metadata": _METADATA}, required=("metadata",))
+_CLAIM_TEMPLATE = _part({"metadata": _METADATA, "spec": CLAIM_SPEC}, required=("metadata",))
 _LIMIT = fields(
     {"type": text} | dict.fromkeys(("max", "min", "default", "defaultRequest", "maxLimitRequestRatio"), _AMOUNTS),
     required=("type",),
@@ -125,6 +126,7 @@ _SCHEMAS: dict[str, Check] = {
     "Job": _JOB,
     "CronJob": _object({"spec": _part({"jobTemplate": _JOB}, required=("jobTemplate",))}, required=("spec",)),
     "Service": _object({"spec": fields({"selector": LABELS}, closed=False)}),
+    "PersistentVolumeClaim": _object({"spec": CLAIM_SPEC}, required=("spec",)),
     "PodDisruptionBudget": _object({"spec": _part(_BUDGET_SPEC, _one_bound)}),
     "PriorityClass": _object({"value": integer(), "globalDefault": boolean, "preemptionPolicy": PREEMPTION_POLICY}),
     "RuntimeClass": _object(

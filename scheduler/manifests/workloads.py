@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import msgspec
 
+from scheduler.manifests.claims import claim_from, ephemeral_claims
 from scheduler.manifests.defaults import Document, value_at
 from scheduler.manifests.documents import Item, blaming
 from scheduler.manifests.schema import check_object
@@ -16,6 +17,7 @@ from scheduler.model.groups import Grouping
 from scheduler.model.kinds import GROUPINGS, POD
 from scheduler.model.node import Node
 from scheduler.model.pod import Pod
+from scheduler.model.storage import VolumeClaim
 from scheduler.model.taints import NO_EXECUTE, NO_SCHEDULE, NOT_READY, PREFER_NO_SCHEDULE, UNREACHABLE, tolerates
 
 
@@ -49,13 +51,15 @@ class _Owned(wire.Wire):
 class Workload:
     """It is parsed when first asked about: a snapshot has thousands, and most are never used."""
 
-    def __init__(self, item: Item, admit: Callable[[Document], None]) -> None:
+    def __init__(
+        self, item: Item, admit: Callable[[Document], None], read_claim: Callable[[Document], VolumeClaim]
+    ) -> None:
         self.item = item
         self.kind, self.namespace, self.name = item.kind, item.namespace, item.name
         self.source, self.stored = item.source, item.stored
         self.template_path = WORKLOAD_KINDS[item.kind].template_path
         self._owner_kind = WORKLOAD_KINDS[item.kind].makes or item.kind
-        self._admit = admit
+        self.admit, self._read_claim = admit, read_claim
 
     @cached_property
     def document(self) -> Document:
@@ -69,9 +73,13 @@ class Workload:
         """How many pods run at once. For a DaemonSet that depends on the nodes, and this is 0: see `pods`."""
         spec = self._spec
         if self._owner_kind == "Job":
-            parallel = spec.get("parallelism", 1)
-            return 0 if spec.get("suspend") else int(min(parallel, spec.get("completions", parallel)))
+            parallel: int = spec.get("parallelism", 1)
+            return 0 if spec.get("suspend") else min(parallel, int(spec.get("completions", parallel)))
         return 0 if self.kind == "DaemonSet" else int(spec.get("replicas", 1))
+
+    @property
+    def wants_pods(self) -> bool:
+        return self.kind == "DaemonSet" or (self.replicas > 0 and not value_at(self.document, "status.completionTime"))
 
     @property
     def is_controlled(self) -> bool:
@@ -95,7 +103,7 @@ class Workload:
     def pod(self, index: int = 0, node_name: str = "") -> Pod:
         """The pod with this number, unbound unless the template names a node. `node_name` pins a DaemonSet's pod."""
         document = self.pod_document(index, node_name)
-        self._admit(document)
+        self.admit(document)
         with blaming(self.item):
             return POD.convert(document)
 
@@ -127,6 +135,17 @@ class Workload:
             return map(self.pod, range(self.replicas))
         sample = self.pod()
         return (self.pod(node_name=node.name) for node in nodes if _runs_daemon(sample, node))
+
+    def claims(self, index: int = 0, node_name: str = "") -> list[VolumeClaim]:
+        """Those that are made for this pod, unless the cluster has them already."""
+        pod = self.pod_document(index, node_name)
+        templates = self._spec.get("volumeClaimTemplates", ()) if self.kind == "StatefulSet" else ()
+        lasting = [
+            claim_from(template, self.namespace, f"{value_at(template, 'metadata.name')}-{pod['metadata']['name']}")
+            for template in templates
+        ]
+        with blaming(self.item):
+            return list(map(self._read_claim, [*lasting, *ephemeral_claims(pod)]))
 
     def owns(self, pod: Pod) -> bool:
         return (self.namespace, self.kind, self.name) in workloads_of(pod)

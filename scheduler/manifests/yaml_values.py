@@ -118,7 +118,8 @@ class _Builder:
         if type(parent.value) is list:
             parent.value.append(value)
         elif parent.key is _NO_KEY:
-            parent.key = key = value if type(value) is str or value is _MERGE else _as_key(value, event)
+            key: Any = value if type(value) is str or value is _MERGE else _as_key(value, event)
+            parent.key = key
             if key in (parent.value if parent.written is None else parent.written):
                 self._warn(f"line {event.start_mark.line + 1}: {key[:63]} is given twice, and only the last counts")
         else:

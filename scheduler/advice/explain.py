@@ -1,0 +1,172 @@
+"""Why a pod goes where it goes, or nowhere: the engine's own decision, put into words."""
+
+import math
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from scheduler.advice.fixes import Draft, Fix, smallest_fix
+from scheduler.advice.lint import Finding, Linter, Severity
+from scheduler.advice.message import describe_miss, unschedulable_message
+from scheduler.advice.nearest import nearest_first, nearest_miss
+from scheduler.model.pod import Pod
+from scheduler.model.taints import NO_EXECUTE, NO_SCHEDULE, governing, stay_seconds
+from scheduler.placement.cluster import Cluster
+from scheduler.placement.decision import Decision
+from scheduler.placement.profile import STOCK, Profile
+from scheduler.placement.rules.taint_toleration import untolerated
+
+# What a kubelet checks before it starts a pod that no scheduler has seen.
+_KUBELET_RULES = ("NodeAffinity", "NodePorts", "NodeResourcesFit")
+
+
+@dataclass
+class Subject:
+    pod: Pod
+    workload: str = ""  # Such as `Deployment/web`, if the pod was made from its template.
+    pinned: bool = False  # Its author wrote its `nodeName`.
+    notes: list[str] = field(default_factory=list)
+    draft: Callable[[], Draft | None] = lambda: None  # Called only if a fix is wanted: it may ask the cluster.
+
+    @property
+    def title(self) -> str:
+        kind, _, name = self.workload.partition("/")
+        return f"{kind} {self.pod.namespace}/{name}" if self.workload else self.pod.key
+
+    @property
+    def likeness(self) -> Hashable:
+        """Subjects that are alike in this get the same answer."""
+        pod = self.pod
+        if pod.node_name or self.workload or pod.nominated_node:
+            return pod.uid
+        return pod.shape, pod.namespace, pod.labels, pod.owner, pod.claims, pod.disks, pod.terminating, pod.finished
+
+
+class Reason(NamedTuple):
+    rule: str
+    reason: str
+    detail: str
+
+
+class Verdict(NamedTuple):
+    node: str
+    reasons: tuple[Reason, ...]
+    scores: dict[str, int]
+    evicts_after: float | None = None
+
+    @property
+    def total(self) -> int:
+        return sum(self.scores.values())
+
+
+@dataclass
+class Explanation:
+    subject: Subject
+    node: str | None
+    message: str  # Empty if the pod has a node.
+    feasible_count: int
+    node_count: int
+    summary: str = ""  # Stock's part of the message.
+    nearest: str = ""
+    notes: list[str] = field(default_factory=list)
+    verdicts: list[Verdict] = field(default_factory=list)  # The best first; then the blocked, the nearest first.
+    findings: list[Finding] = field(default_factory=list)
+    fix: Fix | None = None
+    fix_sought: bool = False
+
+
+class Explainer:
+    def __init__(self, cluster: Cluster, profile_of: Callable[[Pod], Profile] = lambda pod: STOCK) -> None:
+        self._cluster = cluster
+        self._profile_of = profile_of
+        self._linter = Linter(cluster)
+
+    def explain(self, subject: Subject, *, by_node: bool = True, with_fix: bool = True) -> Explanation:
+        """Judges the pod alone, and as if it were not yet placed. The cluster is left as it was."""
+        cluster, pod = self._cluster, subject.pod
+        with _lifted(cluster, pod):
+            decision = Decision(cluster, replace(pod, node_name=""), self._profile_of(pod))
+            answer = Explanation(subject, decision.choose(), "", len(decision.feasible.rows), len(cluster.nodes))
+            answer.notes = [*subject.notes, *_notes(cluster, subject)]
+            if subject.pinned:
+                answer.summary = answer.message = _refusal_by_kubelet(decision, pod)
+                answer.node = None if answer.message else pod.node_name
+            elif answer.node is None:
+                answer.message, answer.summary = unschedulable_message(decision), decision.summary()
+                answer.nearest = describe_miss(decision, miss) if (miss := nearest_miss(decision)) else ""
+            if by_node:
+                answer.verdicts = _verdicts(decision)
+                found = self._linter.findings(pod, pinned=subject.pinned)
+                answer.findings = [finding for finding in found if finding.severity is not Severity.NOTE]
+            if with_fix and answer.nearest and (draft := subject.draft()):
+                answer.fix, answer.fix_sought = smallest_fix(decision, draft), True
+        return answer
+
+
+@contextmanager
+def _lifted(cluster: Cluster, pod: Pod) -> Iterator[None]:
+    placed = cluster.placed.get(pod.uid)
+    if placed:
+        cluster.remove(placed)
+    try:
+        yield
+    finally:
+        if placed:
+            cluster.put(placed)
+
+
+def _verdicts(decision: Decision) -> list[Verdict]:
+    nodes = decision.cluster.nodes
+    open_to_it = [
+        Verdict(nodes[row].name, (), decision.scores(row), decision.evicts_after(row))
+        for row in decision.feasible.rows.tolist()
+    ]
+    open_to_it.sort(key=lambda verdict: (verdict.evicts_after is not None, -verdict.total, verdict.node))
+    blocked = []
+    for row in nearest_first(decision).tolist():
+        reasons = (Reason(block.rule, block.reason, block.detail(row)) for block in decision.blocks_on(row))
+        blocked.append(Verdict(nodes[row].name, tuple(dict.fromkeys(reasons)), {}))
+    return open_to_it + blocked
+
+
+def _refusal_by_kubelet(decision: Decision, pod: Pod) -> str:
+    nodes = decision.cluster.nodes
+    if (row := nodes.rows.get(pod.node_name)) is None:
+        return f"Its nodeName is {pod.node_name}, and there is no such node."
+    refusals = [block.detail(row) for block in decision.blocks_on(row) if block.rule in _KUBELET_RULES]
+    evicting = untolerated(pod.shape.tolerations, nodes[row].taints, (NO_EXECUTE,))
+    refusals += [f"{taint} is not tolerated" for taint in evicting]
+    return f"Its nodeName is {pod.node_name}, which would not keep it: {'; '.join(refusals)}." if refusals else ""
+
+
+def _notes(cluster: Cluster, subject: Subject) -> Iterator[str]:
+    pod = subject.pod
+    if pod.finished:
+        yield f"It has finished ({pod.phase}); this is what a new pod like it would meet."
+    elif subject.pinned:
+        yield "nodeName skips the scheduler. The tables show what the scheduler would do without it."
+    elif pod.node_name:
+        yield f"It is on {pod.node_name} now, and is judged as if it were not yet placed."
+    if pod.terminating:
+        yield "It is being deleted."
+    if pod.shape.gates:
+        yield f"No scheduler looks at it until its gates are removed: {', '.join(pod.shape.gates[:8])}."
+    if (node := cluster.nodes.get(pod.node_name)) and not pod.finished:
+        for taint in untolerated(pod.shape.tolerations, node.taints, (NO_SCHEDULE,)):
+            yield f"It does not tolerate {taint} on {node.name}, but NoSchedule binds only the scheduler."
+        for taint in (taint for taint in node.taints if taint.effect == NO_EXECUTE):
+            if (stay := stay_seconds(governing(pod.shape.tolerations, taint))) < math.inf:
+                yield f"{taint} on {node.name} evicts it {f'after {stay:.0f}s' if stay else 'at once'}."
+
+
+def why_it_wins(winner: Verdict, runner_up: Verdict) -> str:
+    if runner_up.evicts_after is not None and winner.evicts_after is None:
+        return f"{winner.node} beats {runner_up.node}, which would evict the pod after {runner_up.evicts_after:.0f}s."
+    if winner.total == runner_up.total:
+        return f"{winner.node} ties with {runner_up.node}, and the scheduler picks at random among equals."
+    gaps = sorted((runner_up.scores[rule] - score, rule) for rule, score in winner.scores.items())
+    parts = ", ".join(f"{rule} {-gap:+}" for gap, rule in gaps if gap)
+    return f"{winner.node} beats {runner_up.node} by {winner.total - runner_up.total}: {parts}."

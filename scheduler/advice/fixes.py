@@ -1,0 +1,122 @@
+"""The smallest change that makes a pod fit. Each is applied, admitted and put to the engine before it is offered."""
+
+from collections.abc import Callable, Hashable, Iterator
+from copy import deepcopy
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any
+
+from msgspec.structs import replace
+
+from scheduler.advice.edits import Edit, Spec, edits_for
+from scheduler.advice.nearest import nearest_first
+from scheduler.model.errors import UserError
+from scheduler.model.kinds import POD
+from scheduler.model.node import Node
+from scheduler.model.taints import CORDON
+from scheduler.placement.decision import Decision
+
+MOST_NODES_TRIED = 16  # Of those that differ in a way that matters to the pod.
+_MOST_EDITS = 40
+
+
+@dataclass(frozen=True)
+class Draft:
+    """A pod as its author would write it, and what the API server does to such a pod."""
+
+    document: dict[str, Any]
+    admit: Callable[[dict[str, Any]], None]
+
+    def admitted(self, spec: Spec) -> dict[str, Any]:
+        pod = deepcopy({"metadata": self.document["metadata"], "spec": spec})
+        self.admit(pod)
+        return pod
+
+
+@dataclass(frozen=True)
+class Fix:
+    node: str  # One node that then takes the pod.
+    steps: list[str]
+    spec: Spec  # The fields that change, each in full. Of a container, only its name and the fields that change.
+    uncordon: bool
+
+
+def smallest_fix(decision: Decision, draft: Draft) -> Fix | None:
+    """For a pod that fits nowhere. It may put a node into the cluster and back, so ask the decision first."""
+    if decision.error or any(block.nodes is None for block in decision.blocks):
+        return None
+    typed = draft.document["spec"]
+    admitted = draft.admitted(typed)["spec"]
+    rows = list(islice(_unlike_rows(decision), MOST_NODES_TRIED))
+    offers = [(decision.cluster.nodes[row], edits_for(decision, row, typed, admitted)) for row in rows]
+    best: tuple[float, Node, list[Edit]] | None = None
+    for node, edits in offers:
+        if len(edits) > _MOST_EDITS or not _fits(decision, draft, node, edits):
+            continue
+        for edit in sorted(edits, key=lambda edit: -edit.cost):
+            fewer = [other for other in edits if other is not edit]
+            if fewer and _fits(decision, draft, node, fewer):
+                edits = fewer
+        cost = sum(edit.cost for edit in edits)
+        if best is None or cost < best[0]:
+            best = (cost, node, edits)
+        if cost <= 1:
+            break
+    if best is None:
+        return None
+    _, node, edits = best
+    changed = _changed_fields(typed, _edited(typed, edits))
+    return Fix(node.name, [edit.says for edit in edits], changed, any(edit.uncordons for edit in edits))
+
+
+def _unlike_rows(decision: Decision) -> Iterator[int]:
+    selection = decision.pod.shape.nodes
+    wanted = selection.selector.requirements + tuple(item for term in selection.terms or () for item in term.labels)
+    keys = list(dict.fromkeys(item.key for item in wanted))
+    masks = [block.nodes for block in decision.blocks if block.nodes is not None]
+    seen: set[Hashable] = set()
+    for row in nearest_first(decision).tolist():
+        node = decision.cluster.nodes[row]
+        look = (node.taints, *map(node.labels.get, keys), *(mask.item(row) for mask in masks))
+        if look not in seen:
+            seen.add(look)
+            yield row
+
+
+def _edited(spec: Spec, edits: list[Edit]) -> Spec:
+    spec = deepcopy(spec)
+    for edit in edits:
+        edit.apply(spec)
+    return spec
+
+
+def _fits(decision: Decision, draft: Draft, node: Node, edits: list[Edit]) -> bool:
+    cluster = decision.cluster
+    try:
+        changed = POD.convert(draft.admitted(_edited(draft.document["spec"], edits)))
+    except (UserError, ValueError):  # Such as a request below a LimitRange's least.
+        return False
+    pod = replace(decision.pod, shape=changed.shape, demand=changed.demand)
+    if uncordons := any(edit.uncordons for edit in edits):
+        cluster.put(replace(node, unschedulable=False, taints=tuple(it for it in node.taints if it != CORDON)))
+    try:
+        return bool(Decision(cluster, pod, decision.profile).feasible.mask[cluster.nodes.rows[node.name]])
+    finally:
+        if uncordons:
+            cluster.put(node)
+
+
+def _changed_fields(before: Spec, after: Spec) -> Spec:
+    changed = {name: value for name, value in after.items() if value != before.get(name)}
+    for group in changed.keys() & {"containers", "initContainers"}:
+        pairs = zip(before[group], after[group], strict=True)
+        changed[group] = [{"name": new["name"]} | _changed_fields(old, new) for old, new in pairs if old != new]
+    if "affinity" in changed:
+        changed["affinity"] = _without_empty_lists(changed["affinity"])
+    return changed
+
+
+def _without_empty_lists(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _without_empty_lists(item) for key, item in value.items() if item != []}
+    return list(map(_without_empty_lists, value)) if isinstance(value, list) else value

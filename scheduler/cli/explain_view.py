@@ -1,0 +1,138 @@
+"""The tables of `explain`. Like nodes share a row, so that an answer stays short on any cluster."""
+
+import shlex
+from collections.abc import Callable, Hashable, Iterator
+
+from rich.console import RenderableType
+from rich.text import Text
+
+from scheduler.advice.explain import Explainer, Explanation, Subject, Verdict, why_it_wins
+from scheduler.advice.fixes import Fix
+from scheduler.cli.lint_view import finding_lines
+from scheduler.cli.render import MOST_ROWS, bar, cell, counted, duration, few, show, table
+from scheduler.manifests.yaml_text import as_yaml
+
+MOST_IN_FULL = 3
+_MOST_BLOCKED_ROWS = 10
+_MOST_SCORE_COLUMNS = 4
+
+
+def show_answers(explainer: Explainer, groups: list[list[Subject]], *, wide: bool) -> None:
+    """Each group holds pods that are alike. A few groups are explained in full, and more get a row each."""
+    if len(groups) > MOST_IN_FULL:
+        show(*_overview(explainer, groups, wide))
+        return
+    for index, group in enumerate(groups):
+        answer = explainer.explain(group[0])
+        show(*[""] * bool(index), *_in_full(answer, _title(group), wide))
+        if answer.fix:
+            _show_fix(answer.fix, answer.subject)
+        elif answer.fix_sought:
+            show("", "No small change to the pod makes it fit: the nodes, or the pods on them, have to change.")
+
+
+def _title(group: list[Subject]) -> str:
+    return group[0].title + (f" (and {len(group) - 1:,} more like it)" if len(group) > 1 else "")
+
+
+def _overview(explainer: Explainer, groups: list[list[Subject]], wide: bool) -> Iterator[RenderableType]:
+    def row(group: list[Subject]) -> list[object]:
+        answer = explainer.explain(group[0], by_node=False, with_fix=False)
+        gates = group[0].pod.shape.gates
+        why = f"held by the gate {gates[0]}" if gates else answer.nearest or answer.summary
+        fits = f"{answer.feasible_count:,}/{answer.node_count:,}"
+        return [_title(group), fits, answer.node or cell("none", "red"), why]
+
+    shown = groups if wide else groups[:MOST_ROWS]
+    yield table(["POD", "FITS", "WOULD GO TO", "NEAREST MISS"], map(row, shown), right=["FITS"])
+    if rest := sum(map(len, groups[len(shown) :])):
+        yield cell(f"... and {counted(rest, 'more pod')}: see --wide or -o json", "dim")
+    yield cell("Name a pod to see every node, and the change that would make it fit.", "dim")
+
+
+def _in_full(answer: Explanation, title: str, wide: bool) -> Iterator[RenderableType]:
+    if answer.node is None:
+        yield cell(f"{title} {'would not run' if answer.subject.pinned else 'fits no node'}.", "bold red")
+        yield answer.summary
+        if answer.nearest:
+            yield f"Nearest miss: {answer.nearest}."
+    elif answer.subject.pinned:
+        yield cell(f"{title} goes to {answer.node}, which its nodeName names.", "bold green")
+    else:
+        fits = f"fits {answer.feasible_count:,} of {counted(answer.node_count, 'node')}"
+        yield cell(f"{title} {fits}, and would go to {answer.node}.", "bold green")
+    yield from answer.notes
+    if open_to_it := answer.verdicts[: answer.feasible_count]:
+        yield from ("", *_scores(open_to_it, wide))
+    if blocked := answer.verdicts[answer.feasible_count :]:
+        yield from ("", *_blockers(blocked, wide))
+    if answer.findings:
+        yield ""
+    for finding in answer.findings:
+        yield from finding_lines(finding)
+
+
+def _grouped(verdicts: list[Verdict], key: Callable[[Verdict], Hashable]) -> list[list[Verdict]]:
+    groups: dict[Hashable, list[Verdict]] = {}
+    for verdict in verdicts:
+        groups.setdefault(key(verdict), []).append(verdict)
+    return list(groups.values())
+
+
+def _names(group: list[Verdict], most: int) -> str:
+    return few((verdict.node for verdict in group), most)
+
+
+def _scores(verdicts: list[Verdict], wide: bool) -> Iterator[RenderableType]:
+    groups = _grouped(verdicts, lambda verdict: (verdict.evicts_after, *verdict.scores.values()))
+    shown = groups[:_MOST_SCORE_COLUMNS]
+    leaders = [group[0] for group in shown]
+    best = max(verdict.total for verdict in verdicts)
+    rows: list[list[object]] = [[rule, *(it.scores[rule] for it in leaders)] for rule in leaders[0].scores]
+    rows.append([cell("Total", "bold"), *(cell(it.total, "bold") for it in leaders)])
+    rows.append(["", *(bar(it.total, best, style="cyan") for it in leaders)])
+    if any(it.evicts_after is not None for it in leaders):
+        rows.append(["Evicted after", *(duration(it.evicts_after) if it.evicts_after else "never" for it in leaders)])
+    headers = [_names(group, 1) for group in shown]
+    yield table(["SCORE", *headers], rows, right=headers)
+    if (rest := groups[len(shown) :]) and wide:
+        lower = ([_names(it, 3), it[0].total, bar(it[0].total, best, style="cyan")] for it in rest)
+        yield table(["ALSO FITS", "TOTAL", ""], lower, right=["TOTAL"])
+    elif rest:
+        yield cell(f"... and {counted(sum(map(len, rest)), 'more node')}: see --wide or -o json", "dim")
+    if len(verdicts) > 1:
+        yield why_it_wins(verdicts[0], verdicts[1])
+    if len(shown[0]) > 1 and len(shown) > 1:
+        yield why_it_wins(leaders[0], leaders[1])
+
+
+def _blockers(verdicts: list[Verdict], wide: bool) -> Iterator[RenderableType]:
+    groups = _grouped(verdicts, lambda verdict: verdict.reasons)
+    loosely = len(groups) > _MOST_BLOCKED_ROWS and not wide
+    if loosely:  # Amounts and host names differ from node to node, where taints tell pools apart.
+        groups = _grouped(
+            verdicts, lambda it: tuple(r if r.rule == "TaintToleration" else r.reason for r in it.reasons)
+        )
+    if loosely and len(groups) > _MOST_BLOCKED_ROWS:
+        groups = _grouped(verdicts, lambda verdict: tuple(reason.reason for reason in verdict.reasons))
+    shown = groups if wide else groups[:_MOST_BLOCKED_ROWS]
+    rows: list[list[str | Text]] = []
+    for group in shown:
+        for index, reason in enumerate(group[0].reasons):
+            rows.append(["" if index else _names(group, 2), cell(reason.rule, "yellow"), reason.detail])
+    yield table(["BLOCKED", "RULE", "WHY"], rows)
+    if rest := sum(map(len, groups[len(shown) :])):
+        yield cell(f"... and {counted(rest, 'more node')}: see --wide or -o json", "dim")
+    elif loosely:
+        yield cell("Each row gives the values of its first node: see --wide or -o json for the others.", "dim")
+
+
+def _show_fix(fix: Fix, subject: Subject) -> None:
+    show("", cell(f"Smallest change: {'; '.join(fix.steps)}. It then fits on {fix.node}.", "bold"))
+    # Plain prints: a line that is wrapped to the terminal's width could not be pasted.
+    if fix.uncordon:
+        print(f"\n  kubectl uncordon {shlex.quote(cell(fix.node).plain)}")
+    if fix.spec:
+        place = "its pod template" if subject.workload or subject.pod.owner else "the pod"
+        show(f"Set these fields in the spec of {place}:", "")
+        print("".join(f"  {line}\n" for line in as_yaml(fix.spec).splitlines()), end="", flush=True)
