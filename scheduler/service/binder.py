@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from scheduler.kube.api import KubeError, Refused, Unreachable
 from scheduler.placement.placer import SCHEDULER_ERROR, Booking, Placer
 from scheduler.placement.queue import Verdict
+from scheduler.service import volumes
 from scheduler.service.conditions import Conditions
 from scheduler.service.context import Context
 from scheduler.service.events import Events
@@ -20,6 +21,7 @@ _CALM_SECONDS = 0.2
 class _Job:
     booking: Booking
     doubt_until: float = -math.inf  # Until then, a Binding that we sent may yet be stored.
+    in_backlog: bool = False
 
     @property
     def ever_in_doubt(self) -> bool:
@@ -68,17 +70,30 @@ class Binder:
         self._jobs[job.booking.pod.uid] = job
         self._tasks.create_task(self._bind(job))
         self._backlog += 1
+        job.in_backlog = True
 
     async def _bind(self, job: _Job) -> None:
+        booking = job.booking
+        try:
+            if booking.pod.claims and not job.ever_in_doubt:
+                self._leave_backlog(job)  # A volume can take minutes, and must hold up no other pod.
+                await volumes.prepare(self._context, booking.pod, booking.node.name)
+        except volumes.VolumesNotReady as fault:
+            self.fail(booking, str(fault))
+        else:
+            await self._persist(job)
+        if self._jobs.get(booking.pod.uid) is job:
+            del self._jobs[booking.pod.uid]
+
+    async def _persist(self, job: _Job) -> None:
         context, booking = self._context, job.booking
         failures = 0
         while True:
             try:
                 async with context.lanes.bindings:
-                    if not failures:
-                        self._leave_backlog()
-                    await self._attempt(job)
-                break
+                    if job.in_backlog:
+                        self._leave_backlog(job)
+                    return await self._attempt(job)
             except KubeError as fault:
                 if not failures:
                     context.log.warning("binding delayed", pod=booking.pod.key, error=str(fault))
@@ -86,10 +101,9 @@ class Binder:
                     self.calm_until = context.clock.now() + _CALM_SECONDS
                 failures += 1
                 await context.pause_after(failures, fault)
-        if self._jobs.get(booking.pod.uid) is job:
-            del self._jobs[booking.pod.uid]
 
-    def _leave_backlog(self) -> None:
+    def _leave_backlog(self, job: _Job) -> None:
+        job.in_backlog = False
         self._backlog -= 1
         if self._backlog <= BACKLOG_LIMIT // 2:
             self._wake.set()
