@@ -1,7 +1,8 @@
 """Reading a whole collection, page by page, so that one odd object does not stop the rest."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Mapping
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Mapping
+from contextlib import aclosing
 from functools import cache
 from typing import Any, Generic, NamedTuple, TypeVar
 from urllib.parse import urlencode
@@ -13,6 +14,7 @@ from scheduler.kube.api import Api, Unreachable
 from scheduler.model.kinds import Kind, RecordT, without_nulls
 
 PAGE_SIZE = 2000
+PIECE_BYTES = 1 << 19
 LIST_TIMEOUT = 65.0  # Just past the server's own limit.
 _RECORDS_AT_A_TIME = 250
 
@@ -55,14 +57,27 @@ async def list_batches(
     query: Mapping[str, str] | None = None,
     *,
     path: str = "",
+    from_cache: bool = False,
     on_unreadable: OnUnreadable = lambda name, fault: None,
 ) -> AsyncIterator[Batch[RecordT]]:
-    """A consistent list, in at least one batch. Other tasks get their turn between batches."""
+    """A list, in at least one batch; the last has its version. Other tasks get their turn between batches.
 
+    It is consistent, unless `from_cache`: that may be stale, but costs the server a third as much.
+    """
+    version = ""
+    async with aclosing((_pieces if from_cache else _pages)(api, path or kind.path, dict(query or {}))) as parts:
+        async for part in parts:
+            version, items = part.metadata.resource_version or version, part.items or []
+            for start in range(0, len(items) or 1, _RECORDS_AT_A_TIME):
+                await asyncio.sleep(0)
+                read = [read_leniently(kind, item, on_unreadable) for item in items[start : start + _RECORDS_AT_A_TIME]]
+                yield Batch(version, [record for record in read if record is not None])
+
+
+async def _pages(api: Api, path: str, query: dict[str, str]) -> AsyncGenerator[_List, None]:
     def fetch(page: str) -> asyncio.Task[bytes]:
-        parameters = {**(query or {}), "limit": str(PAGE_SIZE)} | ({"continue": page} if page else {})
-        url = f"{path or kind.path}?{urlencode(parameters)}"
-        return asyncio.create_task(api.request("GET", url, timeout=LIST_TIMEOUT))
+        parameters = query | {"limit": str(PAGE_SIZE)} | ({"continue": page} if page else {})
+        return asyncio.create_task(api.request("GET", f"{path}?{urlencode(parameters)}", timeout=LIST_TIMEOUT))
 
     fetching: asyncio.Task[bytes] | None = fetch("")
     try:
@@ -70,14 +85,30 @@ async def list_batches(
             page = _decode_page(await fetching)
             # The server works on the next page while we read this one.
             fetching = fetch(page.metadata.next_page) if page.metadata.next_page else None
-            items = page.items or []
-            for start in range(0, len(items) or 1, _RECORDS_AT_A_TIME):
-                await asyncio.sleep(0)
-                read = [read_leniently(kind, item, on_unreadable) for item in items[start : start + _RECORDS_AT_A_TIME]]
-                yield Batch(page.metadata.resource_version, [record for record in read if record is not None])
+            yield page
     finally:
         if fetching and not fetching.cancel() and not fetching.cancelled():
             fetching.exception()  # Nobody else will collect it.
+
+
+async def _pieces(api: Api, path: str, query: dict[str, str]) -> AsyncGenerator[_List, None]:
+    """The server's cache sends all in one reply, which can be gigabytes. Cut it into lists of their own."""
+    unread, try_at = bytearray(), PIECE_BYTES
+    url = f"{path}?{urlencode(query | {'resourceVersion': '0'})}"
+    async with aclosing(api.stream(url, timeout=LIST_TIMEOUT)) as chunks:
+        async for chunk in chunks:
+            unread += chunk
+            if len(unread) < try_at:
+                continue
+            cut = max(unread.rfind(b',{"metadata":'), 0)
+            try:  # It parses only if the cut fell between two items.
+                piece = msgspec.json.decode(unread[:cut] + b"]}", type=_List)
+            except msgspec.DecodeError:
+                try_at = 2 * len(unread)
+            else:
+                unread[: cut + 1], try_at = b'{"metadata":{},"items":[', PIECE_BYTES
+                yield piece
+    yield _decode_page(bytes(unread))
 
 
 async def latest_version(api: Api, kind: Kind[Any]) -> str:
