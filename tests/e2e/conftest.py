@@ -9,6 +9,7 @@ import pytest
 from scheduler.sandbox.control_plane import ControlPlane
 from tests.e2e.support.cluster import Cluster
 from tests.e2e.support.podberth import Launcher
+from tests.e2e.support.rbac import Identities
 
 # The only way to aim tests at another cluster. They taint its nodes and evict its pods.
 EXTERNAL_KUBECONFIG = os.environ.get("PODBERTH_TEST_KUBECONFIG")
@@ -24,23 +25,33 @@ def _hide_the_users_cluster(monkeypatch, tmp_path):
 
 
 @pytest.fixture(scope="session")
-def plane():
+def plane(identities):
     """The control plane that tests share. To stop or reconfigure a server, use `private_cluster`."""
     if EXTERNAL_KUBECONFIG:
         pytest.skip("needs the sandbox")
     with ControlPlane() as shared:
+        identities.add_cluster(shared.kubeconfig)
         yield shared
 
 
 @pytest.fixture(scope="session")
-def admin_kubeconfig(request):
-    return Path(EXTERNAL_KUBECONFIG).resolve() if EXTERNAL_KUBECONFIG else request.getfixturevalue("plane").kubeconfig
+def admin_kubeconfig(request, identities):
+    if not EXTERNAL_KUBECONFIG:
+        return request.getfixturevalue("plane").kubeconfig
+    kubeconfig = Path(EXTERNAL_KUBECONFIG).resolve()
+    identities.add_cluster(kubeconfig)
+    return kubeconfig
 
 
 @pytest.fixture(scope="session")
-def podberth_kubeconfig(admin_kubeconfig):
-    """The identity that `podberth run` has on the shared cluster."""
-    return admin_kubeconfig
+def identities(tmp_path_factory):
+    return Identities(tmp_path_factory.mktemp("identities"))
+
+
+@pytest.fixture(scope="session")
+def podberth_kubeconfig(admin_kubeconfig, identities):
+    """The chart's service account on the shared cluster, with all that any flag needs."""
+    return identities.restrict(admin_kubeconfig, ["--respect-pdb"])
 
 
 @pytest.fixture
@@ -55,7 +66,7 @@ def cluster(request, admin_kubeconfig, tmp_path_factory):
 
 
 @pytest.fixture
-def private_cluster(tmp_path_factory):
+def private_cluster(tmp_path_factory, identities):
     """Call it with `ControlPlane`'s options for a cluster of the test's own. Its `plane` controls the servers."""
     if EXTERNAL_KUBECONFIG:
         pytest.skip("needs the sandbox")
@@ -63,6 +74,7 @@ def private_cluster(tmp_path_factory):
 
         def start(**options):
             private = stack.enter_context(ControlPlane(**options))
+            identities.add_cluster(private.kubeconfig)
             view = Cluster(private.kubeconfig, tmp_path_factory.mktemp("private") / "discovery.json", private)
             stack.callback(view.client.close)
             return view
@@ -71,11 +83,14 @@ def private_cluster(tmp_path_factory):
 
 
 @pytest.fixture
-def start_podberth(request):
-    """Call it with flags for `podberth run`. It serves the shared cluster, unless given `kubeconfig=`."""
+def start_podberth(request, identities):
+    """Call it with flags for `podberth run`. It serves the shared cluster, unless given `kubeconfig=`.
+
+    It never runs as a cluster's admin: it gets the RBAC that the chart renders for those flags instead.
+    """
     if "cluster" in request.fixturenames:
         request.getfixturevalue("cluster")  # Set up first, so that podberth has stopped before the clean-up.
-    launcher = Launcher(lambda: request.getfixturevalue("podberth_kubeconfig"))
+    launcher = Launcher(lambda: request.getfixturevalue("admin_kubeconfig"), identities.restrict)
     yield launcher
     launcher.close()
 

@@ -26,7 +26,8 @@ class Podberth(PodberthProcess):
 
 
 class Launcher:
-    def __init__(self, default_kubeconfig):
+    def __init__(self, default_kubeconfig, restrict):
+        self._restrict = restrict
         self._default_kubeconfig = default_kubeconfig
         self._processes = ProcessGroup()
         self._numbers = itertools.count(1)
@@ -35,7 +36,8 @@ class Launcher:
     def __call__(self, *flags, kubeconfig=None, env=None, wait="leading"):
         """Start podberth and wait until it is "leading", or only "ready" as a standby is, or (None) not at all."""
         name = f"podberth-{next(self._numbers)}"
-        podberth = Podberth(self._processes, kubeconfig or self._default_kubeconfig(), flags, name=name, env=env)
+        kubeconfig = self._restrict(kubeconfig or self._default_kubeconfig(), flags)
+        podberth = Podberth(self._processes, kubeconfig, flags, name=name, env=env)
         self.started.append(podberth)
         if wait:
             podberth.wait_until_ready()

@@ -92,7 +92,10 @@ class Identities:
 
     def restrict(self, kubeconfig, flags=()):
         """A copy of `kubeconfig` for `podberth run` with these flags. Any user but an admin is left as it is."""
-        context = read_context([kubeconfig], None)
+        try:
+            context = read_context([Path(kubeconfig)], None)
+        except UserError:  # A test of a bad kubeconfig.
+            return kubeconfig
         admin = next((path for user, path in self._admins if user == context.user), None)
         if admin is None:
             return kubeconfig

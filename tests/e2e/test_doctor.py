@@ -1,0 +1,93 @@
+"""`podberth doctor` on healthy and broken set-ups."""
+
+import copy
+import json
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+from scheduler.operations.permissions import Settings
+from scheduler.sandbox.control_plane import free_port
+from tests.e2e.support import build
+from tests.e2e.support.podberth import run_command
+from tests.e2e.support.rbac import grant, shipped_rbac
+from tests.e2e.support.waiting import eventually
+
+pytestmark = pytest.mark.usefixtures("plane")
+
+
+def examine(kubeconfig, *flags):
+    done = run_command("doctor", "-o", "json", *flags, kubeconfig=kubeconfig)
+    checks = {check["check"]: check for check in json.loads(done.stdout)["checks"]}
+    assert done.returncode == any(check["status"] == "problem" for check in checks.values())
+    return checks
+
+
+def lease(name, age):
+    renewed = (datetime.now(UTC) - timedelta(seconds=age)).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+    spec = {"holderIdentity": "somebody", "renewTime": renewed, "leaseDurationSeconds": 600}
+    return {"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": {"name": name}, "spec": spec}
+
+
+def test_a_healthy_podberth_passes_under_its_own_service_account(cluster, podberth, podberth_kubeconfig):
+    checks = examine(podberth_kubeconfig)
+    holder = cluster.resource("coordination.k8s.io/v1", "Lease").get("podberth", "default").spec.holderIdentity
+    assert checks["leader"]["summary"] == f"{holder} (Lease in default)"
+    assert {checks[name]["status"] for name in ("cluster", "leader", "permissions", "pending pods")} == {"ok"}
+    assert checks["eviction"]["summary"].startswith("not checked")  # It may not read events.
+
+    cluster.create(lease("podberth", age=0))
+    assert examine(cluster.kubeconfig)["leader"]["summary"] == "2 lead as 'podberth'"
+
+
+def test_an_absent_server_and_a_wrong_token_are_told_apart(plane):
+    absent = plane.write_kubeconfig("absent", {"token": "x"}, server=f"https://127.0.0.1:{free_port()}")
+    assert "cannot reach" in examine(absent)["cluster"]["summary"]
+    assert "401" in examine(plane.write_kubeconfig("wrong", {"token": "x"}))["cluster"]["summary"]
+
+
+def test_each_missing_permission_is_named(cluster):
+    objects = copy.deepcopy(shipped_rbac(Settings(), cluster.namespace))
+    rules = objects["ClusterRole"]["rules"]
+    rules[:] = [rule for rule in rules if rule["resources"] != ["pods/binding"]]
+    objects["Role"]["rules"][1]["verbs"] = ["get"]
+    grant(cluster.kubeconfig, objects)
+    account = f"{cluster.namespace}/{objects['ServiceAccount']['metadata']['name']}"
+
+    done = run_command("doctor", "--service-account", account, kubeconfig=cluster.kubeconfig)
+    assert done.returncode == 1
+    assert "nobody leads: the Lease podberth does not exist" in done.stdout
+    assert [line.strip() for line in done.stdout.splitlines() if line.strip().startswith("- ")] == [
+        "- create pods/binding",
+        f"- update leases.coordination.k8s.io podberth in {cluster.namespace}",
+    ]
+
+
+def test_pods_that_no_scheduler_serves_are_listed(cluster):
+    cluster.create(build.pod("typo", schedulerName="podbirth"))
+    cluster.create(build.pod("odd", schedulerName="a=b,c\x1b"))
+    cluster.create(build.pod("gated", schedulerName="podbirth", schedulingGates=[{"name": "example.com/wait"}]))
+    for name, age in {"alive": 0, "dead": 700}.items():
+        cluster.create(lease(name, age))
+        cluster.create(build.pod(name, schedulerName=name))
+    cluster.create(build.pod("judged", schedulerName="leaseless"))
+    verdict = {"status": {"conditions": [{"type": "PodScheduled", "status": "False", "reason": "Unschedulable"}]}}
+    cluster.core.patch_namespaced_pod_status("judged", cluster.namespace, verdict)
+
+    def when_patience_is_over():
+        check = examine(cluster.kubeconfig)["pending pods"]
+        return len(check["items"]) >= 3 and check
+
+    check = eventually(when_patience_is_over, "the unserved pods to be listed", 60)
+    assert [item.split()[0] for item in check["items"]] == [
+        f"{cluster.namespace}/{name}" for name in ("odd", "dead", "typo")
+    ]
+    assert check["advice"] == "Is 'podbirth' meant to be 'podberth'?"
+
+
+def test_a_bad_service_account_is_refused():
+    done = run_command("doctor", "--service-account", "podberth")
+    assert (done.returncode, done.stderr) == (
+        2,
+        "podberth: --service-account 'podberth' is not of the form NAMESPACE/NAME\n",
+    )
