@@ -1,0 +1,73 @@
+"""The engine against the real kube-scheduler: feasible nodes, each rule's scores, and messages."""
+
+from scheduler.placement.cluster import Cluster
+from scheduler.placement.decision import Decision
+from tests.e2e.differential.random_pods import Dice, cluster_objects
+from tests.e2e.differential.random_profiles import example, random_profile
+from tests.e2e.differential.random_storage import RandomStorage
+
+PODS = 40
+PLAIN = {"schedulerName": "podberth"}
+
+
+def test_pods_without_volumes(referee, seed):
+    dice, names, objects = _cluster(seed)
+    assert_same(referee, dice, objects, [PLAIN], [dice.pod(f"probe-{i}", names, 1) for i in range(PODS)])
+
+
+def test_pods_with_volumes(referee, seed):
+    dice, names, objects = _cluster(seed + 1_000_000)
+    storage = RandomStorage(dice, names)
+    pods = [dice.pod(f"probe-{i}", names, 0.15) for i in range(PODS)]
+    for resident in objects:
+        if resident["kind"] == "Pod" and dice.odds(0.6):
+            storage.give_volumes(resident, resident=True)
+    for pod in pods:
+        storage.give_volumes(pod)
+    assert_same(referee, dice, objects + storage.objects, [PLAIN], pods)
+
+
+def test_profiles(referee, seed):
+    dice, names, objects = _cluster(seed + 2_000_000)
+    profiles = [example("bin-packing"), example("preferences-first")]
+    profiles += [random_profile(dice, f"random-{i}") for i in range(4)]
+    assert_same(referee, dice, objects, profiles, [dice.pod(f"probe-{i}", names, 0.6) for i in range(PODS)])
+
+
+def _cluster(seed):
+    dice = Dice(seed)
+    names = [f"node-{i}" for i in range(dice.randint(3, 12))]
+    return dice, names, cluster_objects(dice, names)
+
+
+def assert_same(referee, dice, objects, profiles, pods):
+    """Some pods stay where stock put them, so that later decisions depend on bookings too."""
+    with referee.session(objects, profiles) as session:
+        cluster = Cluster(session.records)
+        for number, manifest in enumerate(pods):
+            profile = profiles[number % len(profiles)]
+            manifest["spec"]["schedulerName"] = profile["schedulerName"]
+            verdict, stays = session.judge(manifest), dice.odds(0.25)
+            decision = Decision(cluster, verdict.pod, session.profiles[profile["schedulerName"]])
+            assert_agrees(decision, verdict, f"{manifest}\nunder {profile}")
+            if verdict.node and (stays or verdict.pod.claims):
+                cluster.book(verdict.pod, verdict.node)
+            else:
+                session.remove(verdict.pod)
+
+
+def assert_agrees(decision, verdict, subject):
+    nodes = decision.cluster.nodes
+    feasible = {nodes[row].name: row for row in decision.feasible.rows.tolist()}
+    blocked = {name: [block.detail(row) for block in decision.blocks_on(row)] for name, row in nodes.rows.items()}
+    assert sorted(feasible) == verdict.feasible, f"{subject}\nours: {blocked}\nstock: {verdict.message}"
+    if verdict.node is None:
+        assert verdict.message[: len(decision.summary())] == decision.summary(), subject
+        return
+    assert feasible[verdict.node] in decision.best, subject
+    for name, scores in verdict.scores.items():
+        assert _above_zero(decision.scores(feasible[name])) == _above_zero(scores), f"{subject}\non {name}"
+
+
+def _above_zero(scores):
+    return {rule: score for rule, score in scores.items() if score}
