@@ -6,6 +6,8 @@ from scheduler.model.pod import Pod
 from scheduler.placement.cluster import Cluster
 from scheduler.placement.rules.base import Block, Rule
 
+MAX_VOLUMES = 256
+
 
 class Supported(Rule):
     name = "Supported"
@@ -21,4 +23,6 @@ class Supported(Rule):
 def _objection(pod: Pod) -> str:
     if pod.shape.device_claims:
         return f'pod has the device claim "{pod.shape.device_claims[0]}", and podberth does not allocate devices'
+    if (count := len(pod.claims) + len(pod.disks)) > MAX_VOLUMES:
+        return f"pod has {count} volume claims and disks, and podberth's limit is {MAX_VOLUMES}"
     return pod.shape.unsupported

@@ -16,8 +16,6 @@ from scheduler.placement.rules.node_affinity import why_not_selected
 from scheduler.placement.selection import selected_rows
 from scheduler.placement.storage.supply import Lack
 
-MAX_CLAIMS = 256
-
 _OUT_OF_REACH = "node(s) didn't match PersistentVolume's node affinity"
 _NO_VOLUME = "node(s) didn't find available persistent volumes to bind"
 _NO_CAPACITY = "node(s) did not have enough free storage"
@@ -66,8 +64,6 @@ class VolumeBinding(Rule):
 
     def _objections(self, cluster: Cluster, pod: Pod) -> Iterator[Block]:
         catalog = cluster.storage.catalog
-        if len(pod.claims) > MAX_CLAIMS:
-            yield whole_pod(self, f"pod has {len(pod.claims)} volume claims, and podberth's limit is {MAX_CLAIMS}")
         yield from unreadable(self, cluster, CLAIM, VOLUME)
         for wanted in pod.claims:
             if reason := _why_unusable(pod, wanted, catalog.claims.get(f"{pod.namespace}/{wanted.name}")):

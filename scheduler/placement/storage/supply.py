@@ -1,6 +1,5 @@
 """Where a pod's delayed claims can get volumes: an existing one on each node, or else a new one."""
 
-from collections import Counter
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -10,7 +9,7 @@ from scheduler.model.pod import Pod
 from scheduler.model.quantity import show
 from scheduler.model.storage import STORAGE, Volume, VolumeClaim
 from scheduler.model.terms import NodeSelection
-from scheduler.placement.arrays import Ints, Mask
+from scheduler.placement.arrays import Ints, Mask, Rows
 from scheduler.placement.nodes import NodeTable
 from scheduler.placement.selection import selected_nodes, selected_rows
 from scheduler.placement.storage.catalog import Catalog
@@ -32,8 +31,9 @@ class Supply:
         self._catalog, self._promises, self._nodes = catalog, promises, nodes
         self.lacks: list[Lack] = []
         self._serving = nodes.present.copy()
-        self._volumes: list[Volume] = []
-        self._numbers: dict[str, int] = {}
+        self._names: list[str] = []  # Of the volumes on offer, by number. For one claim, a lower number is better.
+        self._offers: dict[int, Rows] = {}  # Where each is on offer to the latest claim.
+        self._left: dict[str, Rows] = {}  # For those that a claim took on some nodes: the other nodes.
         self._matches: dict[str, Ints] = {}  # For each claim and row, the number of its volume, or `_NONE`.
         self._claims = [claim for claim in catalog.claims_of(pod) if catalog.is_delayed(claim)]
 
@@ -44,6 +44,8 @@ class Supply:
             self._provision(claim, self._serving)
         open_claims = [claim for claim in self._claims if self._selected_node(claim) is None]
         for claim in sorted(open_claims, key=lambda claim: claim.size or 0):
+            if self._matches:
+                self._take(next(reversed(self._matches.values())))
             self._matches[claim.uid] = self._match(claim)
             self._provision(claim, self._matches[claim.uid] == _NONE)
 
@@ -52,7 +54,7 @@ class Supply:
         if not self._serving[row]:
             return []
         numbers = {uid: matches.item(row) for uid, matches in self._matches.items()}
-        names = {uid: self._volumes[number].name for uid, number in numbers.items() if number != _NONE}
+        names = {uid: self._names[number] for uid, number in numbers.items() if number != _NONE}
         return [Promise(claim.uid, self._nodes[row].name, names.get(claim.uid, "")) for claim in self._claims]
 
     def _selected_node(self, claim: VolumeClaim) -> str | None:
@@ -103,26 +105,26 @@ class Supply:
 
     def _match(self, claim: VolumeClaim) -> Ints:
         matches = np.full(self._nodes.size, _NONE)
-        seen: Counter[NodeSelection] = Counter()
-        numbers, reaches = [], []
+        covered: set[NodeSelection] = set()  # A later volume with the same reach could win on no node.
+        self._offers = {}
         for volume in self._candidates(claim):
-            # Of volumes with the same reach, earlier claims can have taken only one each.
-            seen[volume.nodes] += 1
-            if seen[volume.nodes] <= len(self._matches) + 1:
-                if volume.name not in self._numbers:
-                    self._numbers[volume.name] = len(self._volumes)
-                    self._volumes.append(volume)
-                numbers.append(self._numbers[volume.name])
-                reaches.append(selected_rows(self._nodes, volume.nodes))
-        if not numbers:
-            return matches
-        rows, offered = np.concatenate(reaches), np.repeat(numbers, [len(reach) for reach in reaches])
-        for earlier in self._matches.values():
-            free = earlier[rows] != offered
-            rows, offered = rows[free], offered[free]
-        served, first = np.unique(rows, return_index=True)
-        matches[served] = offered[first]
+            if volume.nodes in covered:
+                continue
+            if (rows := self._left.get(volume.name)) is None:
+                rows = selected_rows(self._nodes, volume.nodes)
+                covered.add(volume.nodes)
+            if len(rows):
+                self._offers[len(self._names)] = rows
+                self._names.append(volume.name)
+        if reaches := list(self._offers.values()):
+            np.minimum.at(matches, np.concatenate(reaches), np.repeat(list(self._offers), list(map(len, reaches))))
         return matches
+
+    def _take(self, matches: Ints) -> None:
+        """On each node, the volume that the last claim got is not there for the next."""
+        for number in np.unique(matches[matches != _NONE]).tolist():
+            rows = self._offers[number]
+            self._left[self._names[number]] = rows[matches[rows] != number]
 
     def _provision(self, claim: VolumeClaim, needed: Mask) -> None:
         storage_class = self._catalog.classes[claim.storage_class]

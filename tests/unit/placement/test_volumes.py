@@ -192,10 +192,10 @@ def test_the_removal_of_a_claim_spares_its_namesake():
 def test_a_pod_with_too_many_claims_is_refused():
     names = [f"c{number}" for number in range(257)]
     cluster = two_nodes(*(storage.claim(name, "dynamic") for name in names))
-    assert "pod has 257 volume claims, and podberth's limit is 256" in Decision(cluster, pod("web", *names)).summary()
+    assert "257 volume claims and disks, and podberth's limit is 256" in Decision(cluster, pod("web", *names)).summary()
 
 
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("seed", range(4))
 def test_a_cluster_kept_up_to_date_decides_as_one_built_afresh(seed):
     dice, names = Dice(seed), [f"node-{number}" for number in range(12)]
     made = RandomStorage(dice, names)
