@@ -2,7 +2,6 @@
 
 import json
 import math
-import os
 import sys
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
@@ -21,9 +20,9 @@ _Item = TypeVar("_Item")
 
 
 def console(*, stderr: bool = False) -> Console:
-    """Into a pipe, lines are not wrapped unless $COLUMNS asks for it."""
-    fits_itself = (sys.stderr if stderr else sys.stdout).isatty() or "COLUMNS" in os.environ
-    return Console(stderr=stderr, markup=False, highlight=False, emoji=False, width=None if fits_itself else _UNWRAPPED)
+    """Into a pipe, lines are not wrapped."""
+    is_terminal = (sys.stderr if stderr else sys.stdout).isatty()
+    return Console(stderr=stderr, markup=False, highlight=False, emoji=False, width=None if is_terminal else _UNWRAPPED)
 
 
 def cell(value: object, style: str = "") -> Text:

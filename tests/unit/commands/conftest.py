@@ -16,7 +16,6 @@ def command(tmp_path, monkeypatch):
     empty = tmp_path / "empty.kubeconfig"
     empty.touch()
     monkeypatch.setenv("KUBECONFIG", str(empty))
-    monkeypatch.delenv("COLUMNS", raising=False)
     numbers = count()
 
     def run(name, *arguments, files=()):

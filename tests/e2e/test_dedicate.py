@@ -1,0 +1,204 @@
+"""`dedicate` against a real control plane."""
+
+import asyncio
+import json
+import os
+import pty
+import subprocess
+from collections import Counter
+
+import pytest
+import yaml
+
+from scheduler.advice.budgets import BudgetIndex
+from scheduler.kube.client import Client
+from scheduler.kube.credentials import Credentials
+from scheduler.model.taints import Taint
+from scheduler.operations.clearing import Clearing
+from scheduler.operations.node_writes import Dedication, edit_node
+from scheduler.sandbox import kubelet
+from scheduler.sandbox.podberth_process import COMMAND
+from tests.e2e.support import build
+from tests.e2e.support.background import in_background, interrupt
+from tests.e2e.support.budgets import protect
+from tests.e2e.support.podberth import run_command
+
+CEPH = "storage-node/ceph"
+
+
+def dedicate(cluster, *arguments):
+    return run_command("dedicate", *arguments, kubeconfig=cluster.kubeconfig)
+
+
+def names(cluster, app=None):
+    return {pod.metadata.name for pod in cluster.pods(app)}
+
+
+def with_api(cluster, work):
+    async def connected():
+        async with Client(Credentials.load(cluster.kubeconfig)) as api:
+            return await work(api)
+
+    return asyncio.run(connected())
+
+
+def pod_history(cluster, since):
+    """Every change to the namespace's pods after that version, as the API server recorded it."""
+    pods = cluster.resource("v1", "Pod")
+    return [(e["type"], e["raw_object"]) for e in pods.watch(cluster.namespace, resource_version=since, timeout=1)]
+
+
+def test_storage_nodes_are_cleared_within_the_budget(cluster, podberth):
+    storage = cluster.add_nodes(*(build.node(f"store-{n}", labels={"ceph-mon": "enabled"}) for n in (1, 2, 3)))
+    needs = {"tolerations": [build.toleration(CEPH, "with_ssd")]}
+    cluster.create(build.deployment("ceph", 3, affinity=build.required_node_affinity("ceph-mon", "enabled"), **needs))
+    cluster.create(build.deployment("web", 6))
+    cluster.wait_running("ceph", 3)
+    cluster.wait_running("web", 6)
+    protect(cluster, "web", 6, maxUnavailable=2)
+    cluster.add_nodes(build.node("plain-1"), build.node("plain-2"))
+    ceph, web = names(cluster, "ceph"), names(cluster, "web")
+    since = cluster.core.list_namespaced_pod(cluster.namespace).metadata.resource_version
+
+    result = dedicate(cluster, *storage, "--taint", f"{CEPH}=with_ssd", "--label", "role=storage", "--yes")
+
+    assert result.returncode == 0, result.stdout + result.stderr
+    assert "they leave in turns" in result.stdout
+    assert set(cluster.wait_bound("web", 6)) <= {"plain-1", "plain-2"}
+    assert names(cluster, "ceph") == ceph
+    healthy, evicted = set(web), set()
+    for change, pod in pod_history(cluster, since):
+        name = pod["metadata"]["name"]
+        if change == "DELETED" or "deletionTimestamp" in pod["metadata"]:
+            healthy.discard(name)
+            evicted.add(name)
+        elif pod["metadata"]["labels"]["app"] == "web" and pod["status"]["phase"] == "Running":
+            healthy.add(name)
+        assert len(healthy) >= 4
+    assert evicted == web  # No storage pod, and no replacement.
+
+    cluster.create(build.deployment("osd", 2, **yaml.safe_load(result.stdout.partition("pod spec:")[2])))
+    assert set(cluster.wait_bound("osd", 2)) <= set(storage)
+
+
+def test_it_waits_for_a_budget_survives_an_interruption_and_is_undone(cluster, podberth):
+    [node] = cluster.add_nodes(build.node("a", taints=["other=x:PreferNoSchedule"], labels={"kept": "yes"}))
+    cluster.create(build.deployment("web", 1))
+    cluster.wait_running("web")
+    protect(cluster, "web", 1, minAvailable=1)
+    cluster.add_nodes(build.node("b"))
+    web, arguments = names(cluster), [node, "--taint", "team=ml", "--label", "team=ml", "--yes"]
+
+    with in_background("dedicate", *arguments, kubeconfig=cluster.kubeconfig) as process:
+        assert f"held by the budget {cluster.namespace}/web" in next(line for line in process.stdout if " gone" in line)
+        status, rest = interrupt(process)
+    assert (status, names(cluster)) == (130, web)
+    assert "Run the same command again" in rest
+
+    timed_out = dedicate(cluster, *arguments, "--timeout", "0", "-o", "json")
+    report = json.loads(timed_out.stdout)
+    assert (timed_out.returncode, report["plan"]["harms"]) == (1, {"blockingBudgets": 1})
+    assert {pod["name"] for pod in report["remaining"]} == web
+
+    cluster.resource("policy/v1", "PodDisruptionBudget").delete("web", cluster.namespace)
+    assert dedicate(cluster, *arguments).returncode == 0
+    assert cluster.wait_bound("web") == {"b": 1}
+    assert cluster.taints(node) == ["other=x:PreferNoSchedule", "team=ml:NoSchedule"]
+
+    assert dedicate(cluster, *arguments, "--undo").returncode == 0
+    assert cluster.taints(node) == ["other=x:PreferNoSchedule"]
+    assert cluster.core.read_node(node).metadata.labels == {build.HOSTNAME: node, "kept": "yes"}
+
+
+def test_daemon_mirror_and_bare_pods_are_treated_as_drain_treats_them(cluster):
+    [node] = cluster.add_nodes(build.node("a"))
+    daemons = build.deployment("agent", 1, nodeName=node) | {"kind": "DaemonSet"}
+    del daemons["spec"]["replicas"]
+    cluster.create(daemons)
+    cluster.create(build.pod("static", nodeName=node, annotations={"kubernetes.io/config.mirror": "x"}))
+    cluster.create(build.pod("debug", nodeName=node))
+    cluster.wait_running("agent")
+    before = names(cluster)
+
+    refused = dedicate(cluster, node, "--taint", "a=b", "--yes")
+    assert (refused.returncode, cluster.taints(node), names(cluster)) == (2, [], before)
+    assert f"{cluster.namespace}/debug" in refused.stderr
+    assert dedicate(cluster, node, "--taint", "a=b", "--yes", "--force").returncode == 0
+    assert names(cluster) == before - {"debug"}
+
+
+def test_a_pod_that_returns_past_the_taint_is_not_evicted_again(cluster):
+    [node] = cluster.add_nodes(build.node("a"))
+    # It lingers while it terminates, so that its replacement is there before `dedicate` could finish.
+    cluster.create(build.deployment("pinned", 1, nodeName=node, annotations={kubelet.ANNOTATION: kubelet.IGNORE}))
+    cluster.wait_bound("pinned")
+
+    def on_round(progress):
+        return not progress.stuck
+
+    async def clear(api):
+        clearing = Clearing(api, [node], Taint("a", "b", "NoSchedule"), BudgetIndex([]), force=False)
+        await asyncio.wait_for(clearing.run(on_round), 30)
+        return clearing.progress
+
+    progress = with_api(cluster, clear)
+    [(pod, why)] = progress.stuck.values()
+    assert (len(progress.evicted), names(cluster)) == (1, {pod.name})
+    assert "nodeName" in why
+
+
+def test_a_pod_made_again_under_the_same_name_survives_an_old_eviction(cluster):
+    [node] = cluster.add_nodes(build.node("a"))
+    cluster.add_nodes(build.node("b"))
+    cluster.create(build.pod("db-0", nodeName=node))
+
+    async def clear(api):
+        send = api.request
+
+        async def request(method, path, *rest, **options):
+            if method == "POST":
+                cluster.delete_pod("db-0")
+                cluster.create(build.pod("db-0", nodeName="b"))
+            return await send(method, path, *rest, **options)
+
+        api.request = request
+        await Clearing(api, [node], Taint("a", "b", "NoSchedule"), BudgetIndex([]), force=True).run(lambda _: True)
+
+    with_api(cluster, clear)
+    assert cluster.placement() == {"b": 1}
+
+
+@pytest.mark.parametrize(("answer", "status", "taints"), [("y", 0, ["a=b:NoSchedule"]), ("", 1, [])])
+def test_it_names_the_cluster_and_asks(cluster, answer, status, taints):
+    [node] = cluster.workers(1)
+    keyboard, terminal = pty.openpty()
+    os.write(keyboard, f"{answer}\n".encode())
+    command = [*COMMAND, "dedicate", node, "--taint", "a=b", "--kubeconfig", cluster.kubeconfig]
+    result = subprocess.run(command, stdin=terminal, capture_output=True, text=True)
+    os.close(keyboard)
+    os.close(terminal)
+    assert f"Go ahead on {Credentials.load(cluster.kubeconfig).context}?" in result.stdout
+    assert (result.returncode, cluster.taints(node)) == (status, taints)
+
+
+def test_it_changes_nothing_without_consent_or_over_anothers_taint(cluster):
+    nodes = cluster.add_nodes(build.node("a"), build.node("b", taints=["team=db:NoSchedule"]))
+    for arguments, complaint in ((["a"], "--yes"), ([*nodes, "--yes"], "--overwrite")):
+        result = dedicate(cluster, *arguments, "--taint", "team=ml")
+        assert (result.returncode, complaint in result.stderr) == (2, True)
+    assert [cluster.taints(node) for node in nodes] == [[], ["team=db:NoSchedule"]]
+
+
+def test_concurrent_writers_lose_no_taint(cluster):
+    [node] = cluster.add_nodes(build.node("a"))
+    dated = {"key": "old", "effect": "NoExecute", "timeAdded": "2020-01-01T00:00:00Z"}
+    cluster.patch_node(node, {"spec": {"taints": [dated]}})
+    taints = [Taint(f"writer-{number}", "", "NoSchedule") for number in range(8)]
+
+    async def write(api):
+        await asyncio.gather(*(edit_node(api, node, Dedication(taint, {}).reserve) for taint in taints))
+        return api.replies["PATCH", 409]
+
+    assert with_api(cluster, write) > 0
+    assert Counter(cluster.taints(node)) == Counter(["old:NoExecute", *map(str, taints)])
+    assert cluster.resource("v1", "Node").get(node).to_dict()["spec"]["taints"][0] == dated
