@@ -1,10 +1,10 @@
 """`podberth run`."""
 
 import math
-import re
 import socket
 import uuid
 from enum import StrEnum
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -12,13 +12,13 @@ import typer
 from scheduler.cli.options import Kubeconfig, KubeContext
 from scheduler.kube.credentials import Credentials
 from scheduler.kube.lease import LeaseSettings
+from scheduler.manifests.config import read_config
 from scheduler.model.errors import UserError
-from scheduler.placement.profile import STOCK
+from scheduler.placement.preemption.clearances import PATIENCE_SECONDS
+from scheduler.placement.preemption.prey import Preempt
 from scheduler.service.logs import make_logger
 from scheduler.service.process import run_process
 from scheduler.service.settings import Evict, Settings
-
-_NAME = re.compile(r"[a-z0-9]([-a-z0-9.]{0,61}[a-z0-9])?")
 
 
 class LogLevel(StrEnum):
@@ -32,6 +32,18 @@ def run(
     scheduler_name: Annotated[
         str | None, typer.Option(help="Place pods that have this schedulerName. Default: podberth.")
     ] = None,
+    config_file: Annotated[
+        Path | None, typer.Option("--config", help="A KubeSchedulerConfiguration v1. Flags outrank it.")
+    ] = None,
+    preempt: Annotated[
+        Preempt, typer.Option(help="Whose pods may be deleted to make room for pods of higher priority.")
+    ] = Preempt.OWN,
+    preempt_patience: Annotated[
+        float,
+        typer.Option(
+            metavar="SECONDS", help="How long past its grace period to wait for a victim, before trying others."
+        ),
+    ] = PATIENCE_SECONDS,
     evict: Annotated[
         Evict,
         typer.Option(help="Whose pods NoExecute taints evict. dry-run only reports, for all pods."),
@@ -62,33 +74,39 @@ def run(
     context: KubeContext = None,
 ) -> None:
     """Schedule pods, and evict those whose tolerations have run out."""
-    name = _checked_name(scheduler_name or "podberth")
+    config = read_config(config_file, scheduler_name)
+    if not 1 <= preempt_patience <= 86400:
+        raise UserError("--preempt-patience must be from 1 to 86400 seconds")
     if pdb_max_wait is not None and not (respect_pdb and pdb_max_wait >= 0):
         raise UserError("--pdb-max-wait needs --respect-pdb, and a number of seconds")
     if evict_rate is not None and not evict_rate > 0:
         raise UserError("--evict-rate must be above 0; to evict nothing, use --evict off")
     address = _address(listen)
-    credentials = Credentials.load(kubeconfig, context)
+    credentials = Credentials.load(kubeconfig or config.kubeconfig, context)
+    lease = LeaseSettings(
+        config.lease_name,
+        config.lease_namespace or credentials.namespace,
+        config.lease_duration,
+        config.renew_deadline,
+        config.retry_period,
+    )
     settings = Settings(
-        profiles={name: STOCK},
+        profiles=config.profiles,
         namespace=credentials.namespace,
         identity=f"{socket.gethostname()}_{uuid.uuid4()}",
-        lease=None if leader_elect is False else LeaseSettings(name, credentials.namespace),
+        lease=lease if (config.leader_elect if leader_elect is None else leader_elect) else None,
         evict=evict,
         respect_pdb=respect_pdb,
         pdb_max_wait=math.inf if pdb_max_wait is None else pdb_max_wait,
         evict_rate=evict_rate or math.inf,
         hide_names=hide_names,
+        preempt=preempt,
+        preempt_patience=preempt_patience,
     )
-    raise typer.Exit(run_process(credentials, settings, address, make_logger(log_level)))
-
-
-def _checked_name(name: str) -> str:
-    if name in ("default-scheduler", "kube-scheduler"):
-        raise UserError(f"the name {name} belongs to the stock scheduler: choose another")
-    if not _NAME.fullmatch(name):
-        raise UserError(f"--scheduler-name {name!r} must be at most 63 lower-case letters, digits, '-' or '.'")
-    return name
+    log = make_logger(log_level)
+    for warning in config.warnings:
+        log.warning("configuration", problem=warning)
+    raise typer.Exit(run_process(credentials, settings, address, log))
 
 
 def _address(listen: str) -> tuple[str, int]:

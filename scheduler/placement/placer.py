@@ -1,9 +1,7 @@
 """The scheduler without its I/O: objects and the time go in, bookings and rejections come out."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from random import Random
-from typing import NamedTuple
 
 from scheduler.model.kinds import Record
 from scheduler.model.node import Node
@@ -11,43 +9,45 @@ from scheduler.model.pod import Pod
 from scheduler.model.quantity import PODS
 from scheduler.placement.cluster import Cluster
 from scheduler.placement.decision import Decision
+from scheduler.placement.gangs.bookings import GangBookings
+from scheduler.placement.gangs.fitting import GANG, GangFit, fit_gang
+from scheduler.placement.gangs.roster import Gang
+from scheduler.placement.outcomes import SCHEDULER_ERROR, Booking, GangBooking, Rejection
+from scheduler.placement.outlook import Outlook, is_placeable
+from scheduler.placement.preemption.clearances import PATIENCE_SECONDS
+from scheduler.placement.preemption.hunts import Hunts
+from scheduler.placement.preemption.prey import Scope
 from scheduler.placement.profile import Profile
 from scheduler.placement.queue import Cohort, Queue, Verdict, Waiting
 from scheduler.placement.wakeups import Wakeups
 
-SCHEDULER_ERROR = "SchedulerError"
+__all__ = ["SCHEDULER_ERROR", "Booking", "GangBooking", "Placer", "Rejection"]
 
-
-@dataclass(slots=True, eq=False)
-class Booking:
-    """It lasts until the pod is seen bound or gone, or the server has definitely refused it."""
-
-    waiting: Waiting
-    node: Node  # As it was when it was chosen.
-    decided_at: float
-    feasible: int
-    scores: dict[str, int]
-
-    @property
-    def pod(self) -> Pod:
-        return self.waiting.pod
-
-
-class Rejection(NamedTuple):
-    tried: Pod
-    verdict: Verdict
-    to_tell: list[Pod]  # Pods to which the verdict is news.
+# A gang that took more decisions than this to fail rests for several times as long as they took.
+_CHEAP_DECISIONS = 32
+_REST_FOR_EACH_DECISION = 0.002
 
 
 class Placer:
     def __init__(
-        self, cluster: Cluster, profiles: Mapping[str, Profile], dice: Random, describe: Callable[[Decision], str]
+        self,
+        cluster: Cluster,
+        profiles: Mapping[str, Profile],
+        dice: Random,
+        describe: Callable[[Decision], str],
+        scope: Scope | None = None,
+        patience: float = PATIENCE_SECONDS,
     ) -> None:
         self.cluster = cluster
         self.profiles = profiles
-        self.queue = Queue()
+        self.outlook = Outlook(cluster, scope or Scope(names=profiles), waits=self.is_ours_to_place)
+        self.queue = Queue(self.outlook.roster.of)
         self.bookings: dict[str, Booking] = {}
-        self._wakeups = Wakeups(cluster, self.queue, profiles)
+        self._hunts = Hunts(self.outlook, self.queue, profiles, patience)
+        self.clearances = self._hunts.clearances
+        self._gangs = GangBookings(self.outlook.roster, self.queue)
+        self._wakeups = Wakeups(self.outlook, self.queue, profiles)
+        self._coveted: set[str] = set()  # Booked pods that a parked pod may preempt once they are bound.
         self._dice = dice
         self._describe = describe
 
@@ -57,92 +57,248 @@ class Placer:
 
     @property
     def next_wakeup(self) -> float:
-        return min(self.queue.next_retry(), self._wakeups.next_refresh)
+        return min(self.queue.next_retry(), self._wakeups.next_refresh, self.clearances.next_deadline)
 
     def is_ours_to_place(self, pod: Pod) -> bool:
-        shape = pod.shape
-        return not (pod.node_name or shape.gates or pod.terminating or pod.finished) and (
-            shape.scheduler_name in self.profiles
-        )
+        return is_placeable(pod) and pod.shape.scheduler_name in self.profiles
 
     def put(self, record: Record, now: float) -> Verdict | None:
         """Returns the verdict on a new pod that is like pods which fit nowhere."""
-        self.cluster.put(record)
-        if not isinstance(record, Pod):
-            return None
-        if not self.is_ours_to_place(record):
+        gangs = self.outlook.put(record)
+        if isinstance(record, Pod) and not self.is_ours_to_place(record):
             self._forget(record.uid)
-        elif booking := self.bookings.get(record.uid):
-            booking.waiting.pod = record
-        else:
+            self._observe_victim(record, now)
+        for gang in gangs:
+            self._gangs.stir(gang)
+        if not (isinstance(record, Pod) and self.is_ours_to_place(record)):
+            return None
+        if (booking := self.bookings.get(record.uid)) is None:
             return self.queue.put(record, now)
+        booking.waiting.pod = record
+        if gangs:
+            self._roll_back(record.uid)  # It may have left its gang.
         return None
 
     def remove(self, record: Record) -> None:
-        self.cluster.remove(record)
+        gangs = self.outlook.remove(record)
         if isinstance(record, Pod):
             self._forget(record.uid)
+            self.clearances.forget_victim(record.uid)
+        for gang in gangs:
+            self._gangs.stir(gang)
 
-    def step(self, now: float) -> Booking | Rejection | None:
-        """A bounded piece of work, with at most one decision. Call it again while `busy`."""
+    def begin_term(self) -> None:
+        """What we had under way when we last led has been cut short, and another replica may have led since."""
+        for booked in list(self._gangs.open.values()):
+            self._roll_back(booked.bookings[0].pod.uid)
+        self.clearances.end_all()
+        for uid in self.outlook.nominations.trust_statuses():
+            self.queue.wake_pod(uid)
+
+    def step(self, now: float) -> Booking | GangBooking | Rejection | None:
+        """A bounded piece of work, for at most one pod or one gang. Call it again while `busy`."""
         self.queue.end_back_offs(now)
+        if now >= self.clearances.next_deadline:
+            self.clearances.expire(now)
         if not self._wakeups.step(now) or (cohort := self.queue.head()) is None:
             return None
+        if isinstance(cohort.key, Gang):
+            return self._try_gang(cohort, cohort.key, now)
         waiting = cohort.first
-        waiting.attempts += 1
-        decision = Decision(self.cluster, waiting.pod, self.profiles[waiting.pod.shape.scheduler_name])
-        if (name := decision.choose(self._dice)) is None:
-            return self._reject(cohort, decision, now)
-        row = self.cluster.nodes.rows[name]
-        booking = Booking(waiting, self.cluster.nodes[row], now, len(decision.feasible.rows), decision.scores(row))
-        self.queue.take(waiting.pod.uid)
-        self.bookings[waiting.pod.uid] = booking
-        self.cluster.book(waiting.pod, name)
+        pod, nominations = waiting.pod, self.outlook.nominations
+        waiting.attempts += not self._hunts.is_searching_for(pod)
+        decision = nominations.decide(pod, self.profiles[pod.shape.scheduler_name])
+        if (name := nominations.choose(decision, self._dice)) is None:
+            return self._fail(cohort, decision, now) if decision.error else self._reject(cohort, decision, now)
+        booking = self._book(
+            waiting, name, now, len(decision.feasible.rows), decision.scores(self.cluster.nodes.rows[name])
+        )
+        self._gangs.note_single(pod.uid, booked=True)
         return booking
 
     def holds(self, booking: Booking) -> bool:
         return self.bookings.get(booking.pod.uid) is booking
 
     def is_outdated(self, booking: Booking) -> bool:
-        """Whether the node has changed under a booking, or another scheduler has taken its room."""
-        then, now = booking.node, self.cluster.nodes.get(booking.node.name)
-        if now is None or (now is not then and _terms_of(now) != _terms_of(then)):
+        """Whether the node has changed under a booking, or another scheduler has taken its room.
+
+        Ask right before sending its Binding. The first to ask for a gang is answered for all its members, and
+        False commits the gang: from then on, a member that fails is placed again, and the others go ahead.
+        """
+        if (booked := self._gangs.of.get(booking.pod.uid)) is None:
+            return self._has_lost_its_node(booking)
+        if any(map(self._has_lost_its_node, booked.bookings)):
             return True
-        return self.overfills(booking.pod, now.name)
+        self._gangs.close(booked, committed=True)
+        return False
 
     def overfills(self, pod: Pod, node_name: str) -> bool:
         """Whether the node, with this pod counted on it, lacks something that the pod needs."""
-        row = self.cluster.nodes.rows.get(node_name)
-        needs = (PODS, *(resource for resource, _ in pod.demand.requests))
+        row, profile = self.cluster.nodes.rows.get(node_name), self.profiles.get(pod.shape.scheduler_name)
+        needs = profile.checked_resources(pod) if profile else (PODS, *dict(pod.demand.requests))
         return row is not None and any(self.cluster.usage.free(row, resource) < 0 for resource in needs)
 
     def release(self, booking: Booking, now: float, *, failed: bool) -> None:
         """Give the room back and queue the pod again. Only for a pod that is known not to be bound."""
         if not self.holds(booking):
             return
-        del self.bookings[booking.pod.uid]
-        self.cluster.release(booking.pod.uid)
-        if failed:
-            self.queue.back_off(booking.waiting, now)
-        else:
+        self._unbook(booking.pod.uid)
+        if not failed:
             self.queue.readmit(booking.waiting)
+            return
+        self.queue.back_off(booking.waiting, now)
+        if booking.keeps_room:
+            booking.waiting.apart = True
+            self.outlook.nominations.settle(booking.pod, booking.node.name)
 
-    def _reject(self, cohort: Cohort, decision: Decision, now: float) -> Rejection:
-        pod = decision.pod
-        if decision.error:
-            waiting = cohort.first
-            self.queue.take(pod.uid)
-            self.queue.back_off(waiting, now)
-            return Rejection(pod, Verdict(decision.error, reason=SCHEDULER_ERROR), [pod])
+    def victim_refused(self, victim: Pod, now: float) -> None:
+        """The server will not delete it. Those who waited for it look for others, after a pause."""
+        nominees = [pod for clearance in self.clearances.awaiting.get(victim.uid, ()) for pod in clearance.nominees]
+        self.clearances.give_up_on(victim, now)
+        for pod in nominees:
+            if waiting := self.queue.take(pod.uid):
+                self.queue.back_off(waiting, now)
+
+    def _book(self, waiting: Waiting, name: str, now: float, feasible: int, scores: dict[str, int]) -> Booking:
+        pod, nodes = waiting.pod, self.cluster.nodes
+        booking = self.bookings[pod.uid] = Booking(waiting, nodes[nodes.rows[name]], now, feasible, scores)
+        self.queue.take(pod.uid)
+        self.cluster.book(pod, name)
+        if pod.uid in self.outlook.nominations.node_of:
+            booking.keeps_room = True
+            self._hunts.withdraw(pod)
+        return booking
+
+    def _fail(self, cohort: Cohort, decision: Decision, now: float) -> Rejection:
+        waiting = cohort.first
+        self._hunts.withdraw(waiting.pod)
+        self.queue.take(waiting.pod.uid)
+        self.queue.back_off(waiting, now)
+        return Rejection(waiting.pod, Verdict(decision.error, reason=SCHEDULER_ERROR), [waiting.pod])
+
+    def _reject(self, cohort: Cohort, decision: Decision, now: float) -> Rejection | None:
+        pod, hunts, node_of = decision.pod, self._hunts, self.outlook.nominations.node_of
+        generation, found, searched, clearance = self.cluster.generation, None, False, None
+        if not hunts.is_clearing_for([pod]):
+            if self.outlook.may_preempt(pod, decision.profile):
+                if cohort.only_to_reword and now < hunts.idle_search_at and pod.uid not in node_of:
+                    generation = -1
+                elif (result := hunts.advance(decision, now)) is None:
+                    return None
+                else:
+                    (found, generation), searched = result, True
+            if found is None:
+                hunts.withdraw(pod)
+                self._covet(pod, decision.profile)
         verdict = Verdict(self._describe(decision), decision.blocking_rules())
-        to_tell = self.queue.park(cohort, verdict, self.cluster.generation, now)
-        return Rejection(pod, cohort.verdict or verdict, to_tell)
+        if found:
+            cohort = self.queue.set_apart(cohort.first)
+            clearance = hunts.begin([(pod, found.node)], [found], now)
+        verdict = verdict._replace(nominated_node=node_of.get(pod.uid, ""))
+        is_news = cohort.verdict is not None and cohort.verdict.nominated_node != verdict.nominated_node
+        to_tell = self.queue.park(cohort, verdict, generation, now, is_news=is_news)
+        return Rejection(pod, cohort.verdict or verdict, to_tell, searched, clearance)
+
+    def _try_gang(self, cohort: Cohort, gang: Gang, now: float) -> GangBooking | Rejection | None:
+        if gang in self._gangs.open:  # Members beyond the minimum wait to see whether that is bound.
+            self.queue.rest(cohort)
+            return None
+        if now < cohort.rests_until:
+            self.queue.rest(cohort, cohort.rests_until)
+            return None
+        members = [waiting.pod for waiting in cohort.members.values()]
+        is_clearing = self._hunts.is_clearing_for(members)
+        fit = fit_gang(
+            self.outlook,
+            gang,
+            self._profile_of,
+            self._describe,
+            members=members,
+            dice=self._dice,
+            preempt=not is_clearing,
+        )
+        if fit.decisions:
+            for waiting in cohort.members.values():
+                waiting.attempts += 1
+        if fit.message:
+            return self._reject_gang(cohort, members, fit, now, is_clearing=is_clearing)
+        booked = GangBooking(gang)
+        for pod, node, feasible, scores in fit.seats:
+            booked.bookings.append(self._book(cohort.members[pod.uid], node, now, feasible, scores or {}))
+        self._gangs.add(booked)
+        return booked
+
+    def _reject_gang(
+        self, cohort: Cohort, members: list[Pod], fit: GangFit, now: float, *, is_clearing: bool
+    ) -> Rejection:
+        node_of, clearance = self.outlook.nominations.node_of, None
+        if not is_clearing:
+            for pod in members:
+                self._hunts.withdraw(pod)
+            if fit.preemptions:
+                clearance = self._hunts.begin([(seat.pod, seat.node) for seat in fit.seats], fit.preemptions, now)
+            elif fit.rules != {GANG}:
+                self._covet(members[0], self._profile_of(members[0]))
+        if (cost := fit.decisions + len(members) // 100) > _CHEAP_DECISIONS:
+            cohort.rests_until = now + cost * _REST_FOR_EACH_DECISION * (1 + self.queue.resting)
+        nominated = {pod.uid: node_of[pod.uid] for pod in members if pod.uid in node_of}
+        is_news = (
+            clearance is not None
+            or nominated != (cohort.nominated or {})
+            or any(pod.nominated_node and pod.uid not in nominated for pod in members)
+        )
+        cohort.nominated = nominated
+        verdict = Verdict(fit.message, fit.rules)
+        to_tell = self.queue.park(cohort, verdict, self.cluster.generation, now, is_news=is_news)
+        return Rejection(members[0], cohort.verdict or verdict, to_tell, fit.searched, clearance, nominated)
+
+    def _profile_of(self, pod: Pod) -> Profile:
+        return self.profiles[pod.shape.scheduler_name]
+
+    def _covet(self, pod: Pod, profile: Profile) -> None:
+        if self.bookings and pod.shape.may_preempt and profile.preempts:
+            priority = pod.shape.priority
+            self._coveted.update([uid for uid, it in self.bookings.items() if it.waiting.pod.shape.priority < priority])
+
+    def _observe_victim(self, pod: Pod, now: float) -> None:
+        if pod.uid in self.clearances.awaiting and pod.uid in self.cluster.placed:
+            self.clearances.observe_victim(pod, now)
+        elif pod.uid not in self.cluster.placed:
+            self.clearances.forget_victim(pod.uid)
+
+    def _has_lost_its_node(self, booking: Booking) -> bool:
+        then, now = booking.node, self.cluster.nodes.get(booking.node.name)
+        if now is None or (now is not then and _terms_of(now) != _terms_of(then)):
+            return True
+        return self.overfills(booking.pod, now.name)
 
     def _forget(self, uid: str) -> None:
-        if self.bookings.pop(uid, None):
-            self.cluster.release(uid)
-        else:
+        if uid not in self.bookings:
             self.queue.take(uid)
+        else:
+            if uid in self._coveted and (bound := self.cluster.placed.get(uid)):
+                self.outlook.nominations.announce(bound.node_name)
+            self._unbook(uid)
+        self._hunts.forget(uid)
+
+    def _unbook(self, uid: str) -> None:
+        del self.bookings[uid]
+        self._coveted.discard(uid)
+        self.cluster.release(uid)
+        self._roll_back(uid)
+        self._gangs.note_single(uid, booked=False)
+
+    def _roll_back(self, uid: str) -> None:
+        """Release what is booked together with this pod, if no Binding can have been sent for any of it."""
+        if (booked := self._gangs.of.get(uid)) is None:
+            return
+        self._gangs.close(booked, committed=False)
+        for booking in booked.bookings:
+            if self.holds(booking):
+                self._unbook(booking.pod.uid)
+                self.queue.readmit(booking.waiting)
+                if booking.keeps_room:
+                    self.outlook.nominations.settle(booking.pod, booking.node.name)
 
 
 def _terms_of(node: Node) -> tuple[object, ...]:

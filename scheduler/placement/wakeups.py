@@ -4,7 +4,10 @@ import math
 from collections.abc import Mapping
 
 from scheduler.placement.changes import Changes
-from scheduler.placement.cluster import Cluster
+from scheduler.placement.gangs.fitting import GANG
+from scheduler.placement.gangs.roster import Gang
+from scheduler.placement.outlook import Outlook
+from scheduler.placement.preemption.room import may_admit_if_cleared
 from scheduler.placement.profile import Profile
 from scheduler.placement.queue import Cohort, Queue
 
@@ -13,11 +16,13 @@ _ROWS_CHECKED_SINGLY = 48  # Past this many changed nodes, a whole attempt is ch
 _REFRESH_EVERY = 0.25
 _REFRESHED_AT_A_TIME = 5
 _REFRESH_AFTER = 1.0
+_LACKS_MEMBERS = frozenset({GANG})
 
 
 class Wakeups:
-    def __init__(self, cluster: Cluster, queue: Queue, profiles: Mapping[str, Profile]) -> None:
-        self._cluster = cluster
+    def __init__(self, outlook: Outlook, queue: Queue, profiles: Mapping[str, Profile]) -> None:
+        self._outlook = outlook
+        self._cluster = outlook.cluster
         self._queue = queue
         self._profiles = profiles
         self._changes = Changes()
@@ -61,12 +66,23 @@ class Wakeups:
 
     def _may_help(self, cohort: Cohort) -> bool:
         cluster, changes, pod = self._cluster, self._changes, cohort.first.pod
-        if changes.anything or cohort.verdict is None or len(changes.rows) > _ROWS_CHECKED_SINGLY:
+        if changes.anything or cohort.verdict is None:
             return True
-        rules = self._profiles[pod.shape.scheduler_name].filters
+        if cohort.verdict.rules == _LACKS_MEMBERS:
+            return False
+        if len(changes.rows) > _ROWS_CHECKED_SINGLY or (changes.topology and cohort.verdict.nominated_node):
+            return True
+        profile = self._profiles[pod.shape.scheduler_name]
+        rules = profile.filters
         blocking = [rule for rule in rules if rule.name in cohort.verdict.rules]
+        if isinstance(cohort.key, Gang):  # Its members differ, and room for any of them may let the others in.
+            return bool(changes.rows or changes.topology) or any(rule.looks_around for rule in blocking)
         if any(rule.looks_around and rule.may_relent(cluster, pod, changes) for rule in blocking):
             return True
+        if self._outlook.may_preempt(pod, profile) and not cohort.verdict.nominated_node:
+            return any(
+                cluster.nodes.present[row] and may_admit_if_cleared(cluster, pod, profile, row) for row in changes.rows
+            )
         likeliest_first = (*reversed(blocking), *rules)
         return any(
             cluster.nodes.present[row] and all(rule.may_admit(cluster, pod, row) for rule in likeliest_first)
@@ -80,6 +96,6 @@ class Wakeups:
         for _ in range(min(_REFRESHED_AT_A_TIME, len(parked))):
             cohort = next(iter(parked.values()))
             if cohort.tried_generation != self._cluster.generation and now >= cohort.tried_at + _REFRESH_AFTER:
-                self._queue.wake(cohort)
+                self._queue.wake(cohort, only_to_reword=True)
             else:
                 parked.move_to_end(cohort.key)

@@ -7,12 +7,15 @@ from scheduler.advice.message import unschedulable_message
 from scheduler.kube.clock import wait_for
 from scheduler.model.kinds import Kind, Record
 from scheduler.model.pod import Pod
-from scheduler.placement.placer import SCHEDULER_ERROR, Booking, Placer, Rejection
+from scheduler.placement.placer import SCHEDULER_ERROR, Booking, GangBooking, Placer, Rejection
+from scheduler.placement.preemption.prey import Scope
 from scheduler.placement.queue import Verdict
+from scheduler.service import volumes
 from scheduler.service.binder import Binder
 from scheduler.service.conditions import Conditions
 from scheduler.service.context import Context
 from scheduler.service.events import Events
+from scheduler.service.preemptor import Preemptor
 
 # The loop lets others run after this long, or this many steps, so that leases and deadlines are never late.
 SLICE_SECONDS = 0.01
@@ -30,9 +33,13 @@ class Scheduling:
             settings.profiles,
             context.dice,
             lambda decision: unschedulable_message(decision, hide_names=settings.hide_names),
+            Scope(settings.preempt, settings.profiles, settings.namespace),
+            settings.preempt_patience,
         )
         self._conditions = Conditions(context, events)
         self.binder = Binder(context, self.placer, self._conditions, events, self._wake)
+        self._preemptor = Preemptor(context, self.placer, events, self._wake)
+        self._tasks: asyncio.TaskGroup
 
     def put(self, record: Record) -> None:
         context, placer = self._context, self.placer
@@ -48,7 +55,7 @@ class Scheduling:
                 self._conditions.forget(record.uid)
                 if arrives and record.node_name and context.leads():
                     self._check_for_collision(record)
-        if placer.queue.parked and context.cluster.changes:
+        if placer.busy:
             self._wake.set()
 
     def remove(self, record: Record) -> None:
@@ -63,6 +70,8 @@ class Scheduling:
     async def run(self, *, resumed: bool) -> None:
         context, placer, binder = self._context, self.placer, self.binder
         async with asyncio.TaskGroup() as tasks:
+            self._tasks = tasks
+            placer.begin_term()
             binder.open(tasks, resumed=resumed)
             tasks.create_task(self._conditions.run())
             while True:
@@ -88,12 +97,41 @@ class Scheduling:
                 self._conditions.forget(outcome.pod.uid)
                 self.binder.submit(outcome)
             elif isinstance(outcome, Rejection):
-                result = "error" if outcome.verdict.reason == SCHEDULER_ERROR else "unschedulable"
-                context.metrics.attempted(outcome.tried, result, now - began)
-                for pod in outcome.to_tell:
-                    self._tell(pod, outcome.verdict)
+                self._reject(outcome, now - began)
+            elif isinstance(outcome, GangBooking):
+                for booking in outcome.bookings:
+                    self._conditions.forget(booking.pod.uid)
+                self._tasks.create_task(self._bind_together(outcome))
+                return  # So that its members count in the binder's backlog before more is decided.
             if now > until or not (self.binder.has_room and self.placer.busy):
                 return
+
+    def _reject(self, rejection: Rejection, seconds: float) -> None:
+        metrics = self._context.metrics
+        result = "error" if rejection.verdict.reason == SCHEDULER_ERROR else "unschedulable"
+        metrics.attempted(rejection.tried, result, seconds)
+        for pod in rejection.to_tell:
+            self._tell(pod, rejection.verdict_for(pod))
+        if rejection.searched:
+            metrics.preemption_attempts.inc()
+        if rejection.clearance:
+            self._tasks.create_task(self._preemptor.clear(rejection.clearance))
+
+    async def _bind_together(self, booked: GangBooking) -> None:
+        """No member is bound until all have their volumes, since a failure can be rolled back only until then."""
+
+        async def prepare(booking: Booking) -> None:
+            try:
+                await volumes.prepare(self._context, booking.pod, booking.node.name)
+            except volumes.VolumesNotReady as fault:
+                self.binder.fail(booking, str(fault))
+
+        async with asyncio.TaskGroup() as preparations:
+            for booking in booked.bookings:
+                if booking.pod.claims:
+                    preparations.create_task(prepare(booking))
+        for booking in filter(self.placer.holds, booked.bookings):
+            self.binder.submit(booking)
 
     def _tell(self, pod: Pod, verdict: Verdict) -> None:
         self._context.log.info("unschedulable", pod=pod.key, message=verdict.message)

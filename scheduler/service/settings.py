@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from scheduler.kube.lease import LeaseSettings
+from scheduler.placement.preemption.clearances import PATIENCE_SECONDS
+from scheduler.placement.preemption.prey import Preempt
 from scheduler.placement.profile import Profile
 
 
@@ -27,6 +29,8 @@ class Settings:
     pdb_max_wait: float = math.inf
     evict_rate: float = math.inf  # Evictions a second.
     hide_names: bool = False
+    preempt: Preempt = Preempt.OWN
+    preempt_patience: float = PATIENCE_SECONDS
 
     @property
     def name(self) -> str:

@@ -1,0 +1,1 @@
+"""Pods that are booked all at once or not at all."""

@@ -1,0 +1,1 @@
+"""Making room for a pod by deleting pods of lower priority, and keeping that room for it."""

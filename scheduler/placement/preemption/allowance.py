@@ -1,0 +1,42 @@
+"""How many more pods each disruption budget can lose, counted as stock's preemption counts it."""
+
+from collections import Counter
+from collections.abc import Iterable
+
+from scheduler.model.groups import Budget
+from scheduler.model.pod import Pod
+from scheduler.placement.budget_index import BudgetIndex
+
+
+class Allowance:
+    def __init__(self, budgets: Iterable[Budget], doomed: Iterable[Pod]) -> None:
+        """`doomed` are victims that no budget's status can know of yet."""
+        counted = [budget for budget in budgets if budget.selector.requirements]
+        self._index = BudgetIndex(counted) if counted else None
+        self._spent: Counter[str] = Counter()
+        self.spend(doomed)
+
+    def spend(self, pods: Iterable[Pod]) -> None:
+        for pod in pods if self._index else ():
+            self._spent.update(budget.uid for budget in self._covering(pod))
+
+    def violators(self, pods: list[Pod]) -> set[str]:
+        """The UIDs of those that would overdraw a budget, if all of `pods` went in this order."""
+        found = set()
+        left: dict[str, int] = {}
+        for pod in pods if self._index else ():
+            for budget in self._covering(pod):
+                if budget.uid not in left:
+                    allowed = budget.status.disruptions_allowed if budget.status else 0
+                    left[budget.uid] = allowed - self._spent[budget.uid]
+                left[budget.uid] -= 1
+                if left[budget.uid] < 0:
+                    found.add(pod.uid)
+        return found
+
+    def _covering(self, pod: Pod) -> list[Budget]:
+        if not (self._index and pod.labels):
+            return []
+        return [
+            item for item in self._index.covering(pod) if not (item.status and pod.name in item.status.disrupted_pods)
+        ]
