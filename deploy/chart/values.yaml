@@ -22,6 +22,8 @@ evictRate: null
 
 # Whose pods may be preempted: own, all or "off".
 preempt: own
+# Seconds, as --preempt-patience, if set.
+preemptPatience: null
 
 # Keep node, taint and pod names out of the messages that pods' owners can read.
 hideNames: false

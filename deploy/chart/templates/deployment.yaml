@@ -112,6 +112,9 @@ spec:
             {{- with .Values.evictRate }}
             - --evict-rate={{ . }}
             {{- end }}
+            {{- with .Values.preemptPatience }}
+            - --preempt-patience={{ . }}
+            {{- end }}
             {{- if .Values.hideNames }}
             - --hide-names
             {{- end }}

@@ -7,20 +7,22 @@ import tomllib
 from pathlib import Path
 
 import pytest
+import typer
 import yaml
 
 from deploy.render import CHART, PLAIN_MANIFEST, ChartError, plain_manifest, render
 from deploy.tools import tool
+from scheduler.cli.main import build_app
 from scheduler.manifests.config import read_config
 from scheduler.operations.permissions import Permission, Settings, needed_permissions
 
 ROOT = Path(__file__).parents[3]
-POD_GROUPS = {Permission(verb, "scheduling.x-k8s.io", "podgroups") for verb in ("list", "watch")}
 EVERYTHING = {
     "evict": "all",
     "respectPdb": True,
     "pdbMaxWait": 600,
     "evictRate": 0.5,
+    "preemptPatience": 90,
     "hideNames": True,
     "config": {"profiles": [{"schedulerName": "podberth"}]},
     "serviceMonitor": {"enabled": True, "labels": {"release": "monitoring"}},
@@ -65,7 +67,14 @@ def granted(rendered):
 def test_the_rbac_is_exactly_what_the_flags_need(values, settings):
     rendered = objects(values, namespace="ops")
     assert Settings.from_arguments(pod_spec(rendered)["containers"][0]["args"]) == settings
-    assert granted(rendered) == set(needed_permissions(settings, "ops")) | POD_GROUPS
+    assert granted(rendered) == set(needed_permissions(settings, "ops"))
+
+
+def test_podberth_run_accepts_every_argument():
+    name, *arguments = pod_spec(objects(EVERYTHING))["containers"][0]["args"]
+    command = typer.main.get_command(build_app(name)).commands[name]
+    parsed = command.make_context(name, arguments).params
+    assert (parsed["evict_rate"], parsed["pdb_max_wait"], parsed["respect_pdb"]) == (0.5, 600, True)
 
 
 def test_a_dry_run_without_preemption_cannot_delete():
