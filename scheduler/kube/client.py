@@ -20,14 +20,25 @@ from scheduler.kube.proxy import choose_proxy
 CONNECT_TIMEOUT = 4.0  # Less than the time from a leader's last write to its successor's first.
 RELOAD_PAUSE = 1.0
 _FAILURES = (aiohttp.ClientError, OSError, TimeoutError)
+_UNSENT = (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError, aiohttp.ClientHttpProxyError)
 
 
 class _Status(msgspec.Struct):
     message: str
 
 
+async def _only_once(request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType) -> aiohttp.ClientResponse:
+    """On a broken connection aiohttp sends a DELETE or PUT again, however long ago its grounds were checked."""
+    try:
+        return await send(request)
+    except aiohttp.ClientConnectorError:
+        raise
+    except (aiohttp.ClientOSError, aiohttp.ServerDisconnectedError) as fault:
+        raise aiohttp.ClientConnectionError(str(fault)) from fault
+
+
 class Client:
-    """One pool of connections. It retries nothing: whether a request may be sent again is the caller's to say."""
+    """One pool of connections. It never repeats a write: whether one may be sent again is the caller's to say."""
 
     def __init__(self, credentials: Credentials) -> None:
         self.credentials = credentials
@@ -36,7 +47,8 @@ class Client:
         self._reloading: asyncio.Task[None] | None = None
         self._reload_fault: BadCredentials | None = None
         self._reload_after = 0.0
-        self._date = ("", 0.0)
+        self._date = ""
+        self._offset: float | None = None
         self._users: Counter[aiohttp.ClientSession] = Counter()
         self._session: aiohttp.ClientSession
 
@@ -59,20 +71,30 @@ class Client:
         send_within: float | None = None,
     ) -> bytes:
         data = None if body is None else msgspec.json.encode(body)
-        session = self._borrow()
-        try:
-            async with (
-                asyncio.timeout(timeout),
-                self._send(session, method, path, data, content_type, send_within) as reply,
-            ):
-                await self._check(method, reply)
-                return await reply.read()
-        except _FAILURES as fault:
-            raise self._failed(session, method, fault) from fault
-        finally:
-            await self._give_back(session)
+        may_repeat = method == "GET"
+        while True:
+            if time.time() > self.credentials.stale_at:
+                send_within = await self._renew_first(CONNECT_TIMEOUT if send_within is None else send_within)
+            session, used = self._borrow(), self.credentials
+            try:
+                async with (
+                    asyncio.timeout(timeout),
+                    self._send(session, method, path, data, content_type, send_within) as reply,
+                ):
+                    await self._check(method, reply)
+                    return await reply.read()
+            except Refused as fault:
+                if not (may_repeat and fault.status == 401 and self.credentials is not used):
+                    raise
+                may_repeat = False
+            except _FAILURES as fault:
+                raise self._failed(session, method, fault) from fault
+            finally:
+                await self._give_back(session)
 
     async def stream(self, path: str, *, timeout: float) -> AsyncGenerator[bytes, None]:
+        if time.time() > self.credentials.stale_at:
+            await self._renew_first(CONNECT_TIMEOUT)
         deadline = asyncio.get_running_loop().time() + timeout
         session = self._borrow()
         try:
@@ -94,9 +116,7 @@ class Client:
             await self._give_back(session)
 
     def server_offset(self) -> float:
-        date, received = self._date
-        # The server's clock read at least `date` when the reply came. With no Date, API times count as far ahead.
-        return received - parsedate_to_datetime(date).timestamp() if date else time.monotonic()
+        return time.monotonic() if self._offset is None else self._offset  # With no Date, API times lie far ahead.
 
     def _new_session(self) -> aiohttp.ClientSession:
         return aiohttp.ClientSession(
@@ -117,8 +137,6 @@ class Client:
         send_within: float | None = None,
     ) -> "aiohttp.client._RequestContextManager":
         credentials = self.credentials
-        if time.time() > credentials.stale_at:
-            self._reload()
         return session.request(
             method,
             URL(credentials.server + path, encoded=True),
@@ -132,15 +150,18 @@ class Client:
             ],
             timeout=session.timeout if send_within is None else aiohttp.ClientTimeout(connect=send_within),
             allow_redirects=False,
+            middlewares=(_only_once,) if method in ("DELETE", "PUT") else None,
             proxy=self._proxy,
             server_hostname=credentials.tls_server_name,
         )
 
     async def _check(self, method: str, reply: aiohttp.ClientResponse) -> None:
         self.replies[method, reply.status] += 1
-        if (date := reply.headers.get("Date")) and date != self._date[0]:
-            self._date = (date, time.monotonic())
-        if reply.status < 300:
+        if reply.status < 300:  # An error may come from a load balancer, with a clock of its own.
+            if (date := reply.headers.get("Date", "")) != self._date:
+                self._date = date
+                with contextlib.suppress(ValueError):  # The server's clock read at least this when the reply came.
+                    self._offset = time.monotonic() - parsedate_to_datetime(date).timestamp()
             return
         body = await reply.read()
         try:
@@ -157,10 +178,11 @@ class Client:
         self.replies[method, 0] += 1
         if isinstance(fault, TimeoutError) and session is self._session:
             self._session = self._new_session()  # Whatever silenced this connection took the idle ones too.
-        # A proxy's refusal prints the request, headers and all.
-        cause = f"status {fault.status}" if isinstance(fault, aiohttp.ClientResponseError) else str(fault)
-        unsent = isinstance(fault, aiohttp.ClientConnectorError | aiohttp.ConnectionTimeoutError)
-        return (NotSent if unsent else Unreachable)(
+        cause = str(fault)
+        if isinstance(fault, aiohttp.ClientResponseError):  # Its text may quote the proxy's address, password and all.
+            by_proxy = isinstance(fault, aiohttp.ClientHttpProxyError)
+            cause = f"the proxy answered {fault.status}" if by_proxy else "the reply is not HTTP"
+        return (NotSent if isinstance(fault, _UNSENT) else Unreachable)(
             f"cannot reach {self.credentials.server}: {cause or 'no reply in time'}"
         )
 
@@ -175,6 +197,14 @@ class Client:
             if session is not self._session:
                 await session.close()
 
+    async def _renew_first(self, allowance: float) -> float:
+        """Wait for new credentials for part of the time allowed for connecting, and return the rest."""
+        give_up_at = time.monotonic() + allowance
+        await asyncio.wait([self._reload()], timeout=allowance * 0.75)
+        if (left := give_up_at - time.monotonic()) <= 0:
+            raise NotSent("renewing the credentials took too long")
+        return left
+
     def _reload(self) -> asyncio.Task[None]:
         if self._reloading is None or (self._reloading.done() and time.monotonic() > self._reload_after):
             self._reloading = asyncio.create_task(self._load_again())
@@ -188,10 +218,10 @@ class Client:
         except BadCredentials as fault:
             self._reload_fault = fault
         else:
-            self.credentials, self._reload_fault = fresh, None
-            # A client certificate is shown once for each connection, so the old ones must go.
-            old, self._session = self._session, self._new_session()
-            if old not in self._users:
-                with contextlib.suppress(*_FAILURES):
-                    await old.close()
+            before, self.credentials, self._reload_fault = self.credentials, fresh, None
+            if fresh.tls_digest != before.tls_digest:  # Certificates are shown once for each connection.
+                old, self._session = self._session, self._new_session()
+                if old not in self._users:
+                    with contextlib.suppress(*_FAILURES):
+                        await old.close()
         self._reload_after = time.monotonic() + RELOAD_PAUSE

@@ -1,5 +1,7 @@
 """Where the API server is, how to trust it, and who we are."""
 
+import base64
+import hashlib
 import math
 import os
 import ssl
@@ -11,11 +13,14 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
+from urllib.parse import quote, urlsplit
 
 import msgspec
 
 from scheduler.kube.api import BadCredentials
 from scheduler.kube.kubeconfig import ClusterEntry, Context, ExecPlugin, UserEntry, find_files, read_context
+from scheduler.kube.proxy import checked_url
+from scheduler.model.kinds import without_nulls
 
 SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 TOKEN_FILE_SECONDS = 60
@@ -30,8 +35,9 @@ class Credentials:
     server: str
     namespace: str
     tls: ssl.SSLContext
+    tls_digest: bytes = field(repr=False)  # Of all that went into `tls`.
     tls_server_name: str | None
-    proxy_url: str | None
+    proxy_url: str | None = field(repr=False)
     headers: tuple[tuple[str, str], ...] = field(repr=False)
     stale_at: float  # Unix seconds.
     reload: Callable[[], "Credentials"] = field(repr=False)
@@ -71,7 +77,7 @@ def _in_cluster() -> Context:
     server = f"https://[{host}]:{port}" if ":" in host else f"https://{host}:{port}"
     return Context(
         "in-cluster",
-        namespace.read_text().strip() if namespace.exists() else "default",
+        os.environ.get("POD_NAMESPACE") or (namespace.read_text().strip() if namespace.exists() else "default"),
         ClusterEntry(server, certificate_authority="ca.crt"),
         SERVICE_ACCOUNT,
         UserEntry(token_file="token"),
@@ -80,21 +86,30 @@ def _in_cluster() -> Context:
 
 
 def _resolve(context: Context, again: Callable[[], Context]) -> Credentials:
-    cluster, user = context.cluster, context.user
+    cluster, label = context.cluster, f"context {context.name!r}"
+    server = checked_url(
+        cluster.server if "://" in cluster.server else f"https://{cluster.server}", f"{label}'s server"
+    )
+    if "@" in urlsplit(server).netloc:  # The address is shown in logs and errors.
+        raise BadCredentials(f"{label}: put the user name and password in its user, not in the server's address")
+    if cluster.insecure_skip_tls_verify and (cluster.certificate_authority or cluster.certificate_authority_data):
+        raise BadCredentials(f"{label} has both a certificate authority and insecure-skip-tls-verify: remove one")
     try:
         issued, stale_at = _identity(context)
-        tls = _tls(context, issued)
+        authority = _authority(context)
+        tls = _tls(authority, cluster.insecure_skip_tls_verify, issued)
     except (OSError, ValueError) as fault:
-        raise BadCredentials(f"context {context.name!r}: cannot load its token or certificates: {fault}") from fault
-    headers = [("Authorization", f"Bearer {issued.token}")] if issued.token else []
-    headers += [("Impersonate-User", user.as_user)] if user.as_user else []
-    headers += [("Impersonate-Group", group) for group in user.as_groups or ()]
-    server = cluster.server if "://" in cluster.server else f"https://{cluster.server}"
+        raise BadCredentials(f"{label}: cannot load its token or certificates: {fault}") from fault
+    headers = _headers(context.user, issued.token)
+    if not all(value.isprintable() for _, value in headers):
+        raise BadCredentials(f"{label}: its token or an impersonated name holds a line break or a control character")
+    material = (authority, cluster.insecure_skip_tls_verify, issued.client_certificate_data)
     return Credentials(
         context=context.name,
         server=server.rstrip("/"),
         namespace=context.namespace,
         tls=tls,
+        tls_digest=hashlib.sha256(repr(material).encode()).digest(),
         tls_server_name=cluster.tls_server_name or None,
         proxy_url=cluster.proxy_url or None,
         # Like kubectl, never send a token in the clear.
@@ -102,6 +117,19 @@ def _resolve(context: Context, again: Callable[[], Context]) -> Credentials:
         stale_at=stale_at,
         reload=lambda: _resolve(again(), again),
     )
+
+
+def _headers(user: UserEntry, token: str) -> list[tuple[str, str]]:
+    basic = user.username and base64.b64encode(f"{user.username}:{user.password}".encode()).decode()
+    headers = [
+        ("Authorization", f"Bearer {token}" if token else basic and f"Basic {basic}"),
+        ("Impersonate-User", user.as_user),
+        ("Impersonate-Uid", user.as_uid),
+        *(("Impersonate-Group", group) for group in user.as_groups or ()),
+    ]
+    for key, values in user.as_user_extra.items():
+        headers += [(f"Impersonate-Extra-{quote(key, safe='')}", value) for value in values]
+    return [(name, value) for name, value in headers if value]
 
 
 def _identity(context: Context) -> tuple[_Issued, float]:
@@ -113,8 +141,10 @@ def _identity(context: Context) -> tuple[_Issued, float]:
     )
     if user.token_file:
         own.token = (folder / user.token_file).read_text().strip()
+        if not own.token:  # Caught half written. With no token we would get 403s, which renew nothing.
+            raise ValueError(f"{folder / user.token_file} is empty")
         return own, time.time() + TOKEN_FILE_SECONDS
-    if own.token or own.client_certificate_data:
+    if own.token or own.client_certificate_data or user.username:
         return own, math.inf
     if user.exec:
         issued = _run_plugin(user.exec, context)
@@ -130,29 +160,34 @@ def _pem(data: bytes, folder: Path, name: str) -> str:
     return data.decode() if data or not name else (folder / name).read_text()
 
 
-def _tls(context: Context, issued: _Issued) -> ssl.SSLContext:
+def _authority(context: Context) -> str:
     cluster = context.cluster
-    authority = _pem(cluster.certificate_authority_data, context.cluster_folder, cluster.certificate_authority)
+    return _pem(cluster.certificate_authority_data, context.cluster_folder, cluster.certificate_authority)
+
+
+def _tls(authority: str, insecure: bool, issued: _Issued) -> ssl.SSLContext:
     tls = ssl.create_default_context(cadata=authority or None)
     # Python 3.13 demands key identifiers that many cluster CAs lack, and that Go does not ask for.
     tls.verify_flags = tls.verify_flags & ~ssl.VERIFY_X509_STRICT | ssl.VERIFY_X509_PARTIAL_CHAIN
-    if cluster.insecure_skip_tls_verify:
+    tls.hostname_checks_common_name = False
+    if insecure:
         tls.check_hostname = False
         tls.verify_mode = ssl.CERT_NONE
     if issued.client_certificate_data:
         with tempfile.TemporaryDirectory() as private:  # `ssl` reads keys from files only.
             chain = Path(private, "client.pem")
             chain.write_text(f"{issued.client_certificate_data}\n{issued.client_key_data}")
-            tls.load_cert_chain(chain)
+            tls.load_cert_chain(chain, password="")  # Or OpenSSL would prompt for an encrypted key.
     return tls
 
 
 def _run_plugin(plugin: ExecPlugin, context: Context) -> _Issued:
     interactive = plugin.interactive_mode != "Never" and sys.stdin is not None and sys.stdin.isatty()
+    if plugin.interactive_mode == "Always" and not interactive:
+        raise BadCredentials(f"exec plugin {plugin.command} needs a terminal, and standard input is not one")
     spec: dict[str, object] = {"interactive": interactive}
     if plugin.provide_cluster_info:
-        cluster = context.cluster
-        authority = _pem(cluster.certificate_authority_data, context.cluster_folder, cluster.certificate_authority)
+        cluster, authority = context.cluster, _authority(context)
         bare = msgspec.structs.replace(
             cluster, certificate_authority="", certificate_authority_data=authority.encode(), extensions=None
         )
@@ -178,7 +213,7 @@ def _run_plugin(plugin: ExecPlugin, context: Context) -> _Issued:
         said = (run.stderr or b"").decode(errors="replace").strip()[-500:]
         raise BadCredentials(f"exec plugin {command} exited with status {run.returncode}: {said}")
     try:
-        issued = msgspec.json.decode(run.stdout, type=_ExecCredential).status
+        issued = msgspec.convert(without_nulls(msgspec.json.decode(run.stdout)), _ExecCredential).status
     except msgspec.DecodeError as fault:
         raise BadCredentials(f"exec plugin {command} did not print an ExecCredential: {fault}") from fault
     if not (issued.token or issued.client_certificate_data):

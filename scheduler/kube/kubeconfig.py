@@ -13,6 +13,7 @@ import yaml
 from msgspec import Struct
 
 from scheduler.kube.api import BadCredentials
+from scheduler.model.kinds import without_nulls
 
 
 class Variable(Struct):
@@ -60,7 +61,11 @@ class UserEntry(Struct, rename="kebab"):
     exec: ExecPlugin | None = None
     auth_provider: AuthProvider | None = None
     as_user: str = msgspec.field(default="", name="as")
+    as_uid: str = ""
     as_groups: list[str] | None = None
+    as_user_extra: dict[str, list[str]] = {}
+    username: str = ""
+    password: str = ""
 
 
 class _ContextEntry(Struct):
@@ -104,17 +109,29 @@ def read_context(paths: list[Path], name: str | None) -> Context:
 
     def entry(kind: str, wanted: str, shape: type) -> tuple[Any, Path]:
         for path, file in files.items():
-            for item in getattr(file, f"{kind}s") or ():
-                if item.get("name") == wanted:
-                    try:
-                        return msgspec.convert(item.get(kind) or {}, shape), path.resolve().parent
-                    except msgspec.ValidationError as fault:
-                        raise BadCredentials(f"{path}: {kind} {wanted!r}: {fault}") from fault
+            found = [item.get(kind) or {} for item in getattr(file, f"{kind}s") or () if item.get("name") == wanted]
+            if len(found) > 1:
+                raise BadCredentials(f"{path}: more than one {kind} is named {wanted!r}")
+            if found:
+                try:
+                    fields = msgspec.convert(without_nulls(found[0]), dict[str, Any])
+                    # The folder is that of the name given, even if it is a link to a file elsewhere.
+                    return msgspec.convert(_unfolded(fields), shape), path.absolute().parent
+                except msgspec.ValidationError as fault:
+                    raise BadCredentials(f"{path}: {kind} {wanted!r}: {fault}") from fault
         raise BadCredentials(f"{shown}: there is no {kind} named {wanted!r}")
 
     context, folder = entry("context", name, _ContextEntry)
     user = entry("user", context.user, UserEntry) if context.user else (UserEntry(), folder)
     return Context(name, context.namespace or "default", *entry("cluster", context.cluster, ClusterEntry), *user)
+
+
+def _unfolded(fields: dict[str, Any]) -> dict[str, Any]:
+    """Go lets base64 run over several lines."""
+    return {
+        name: "".join(value.splitlines()) if name.endswith("-data") and isinstance(value, str) else value
+        for name, value in fields.items()
+    }
 
 
 def _read(path: Path) -> _File:

@@ -1,8 +1,11 @@
 """Which proxy, if any, leads to the API server. The rules are Go's, so that podberth goes where kubectl goes."""
 
+import contextlib
 import ipaddress
 from collections.abc import Mapping
 from urllib.parse import urlsplit
+
+from yarl import URL
 
 from scheduler.kube.api import BadCredentials
 
@@ -18,7 +21,15 @@ def choose_proxy(server: str, proxy_url: str | None, environment: Mapping[str, s
     proxy = proxy_url or ("" if exempt or local else setting(f"{url.scheme}_proxy"))
     if proxy.startswith("socks"):
         raise BadCredentials("SOCKS proxies are not supported: use an HTTP proxy, or `kubectl proxy`")
-    return (proxy if "://" in proxy else f"http://{proxy}") if proxy else None
+    return checked_url(proxy if "://" in proxy else f"http://{proxy}", "the proxy") if proxy else None
+
+
+def checked_url(text: str, what: str) -> str:
+    """The error does not quote the address, which may hold a password."""
+    with contextlib.suppress(ValueError):
+        if (url := URL(text)).scheme in ("http", "https") and url.host:
+            return text
+    raise BadCredentials(f"the address of {what} must look like https://host:port or http://host:port")
 
 
 def _covers(entry: str, host: str, port: int) -> bool:

@@ -20,7 +20,9 @@ class Identity:
 
 
 class Authority:
-    def __init__(self) -> None:
+    def __init__(self, *, key_identifiers: bool = True) -> None:
+        """Many older clusters' certificates have no key identifiers."""
+        self._key_identifiers = key_identifiers
         self._key = _new_key()
         self._name = _name("podberth-sandbox-ca")
         usage = x509.KeyUsage(
@@ -69,7 +71,7 @@ class Authority:
             x509.SubjectKeyIdentifier.from_public_key(key.public_key()),
             x509.AuthorityKeyIdentifier.from_issuer_public_key(self._key.public_key()),
         ]
-        for extension in [*extensions, *identifiers]:
+        for extension in [*extensions, *identifiers] if self._key_identifiers else extensions:
             builder = builder.add_extension(extension, isinstance(extension, x509.BasicConstraints | x509.KeyUsage))
         return builder.sign(self._key, hashes.SHA256()).public_bytes(serialization.Encoding.PEM)
 

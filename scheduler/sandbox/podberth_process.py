@@ -4,6 +4,7 @@ import http.client
 import json
 import sys
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from pathlib import Path
 
 from scheduler.sandbox.connection import Object
@@ -54,7 +55,7 @@ class PodberthProcess:
 
         wait_for(is_ready, "podberth to be ready")
 
-    @property
+    @cached_property
     def address(self) -> str:
         return str(self.wait_for_log("listening")["address"])
 
