@@ -48,8 +48,11 @@ class Countdowns:
         if self._tainted.pop(name, None):
             self._derive_for(name)
 
-    def put_pod(self, pod: Pod) -> None:
-        if pod.node_name in self._tainted:
+    def put_pod(self, pod: Pod, *, unbroken: bool = False) -> None:
+        """`unbroken`: we watched this version come, so a pod that is new to its node arrives now, whatever its dates."""
+        if pod.node_name in self._tainted or pod.uid in self._arrivals:
+            if unbroken:
+                self._arrivals.setdefault(pod.uid, self._moment().now)
             self._derive(pod)
 
     def remove_pod(self, pod: Pod) -> None:
@@ -58,11 +61,17 @@ class Countdowns:
             self._on_change(pod, ended.deadline, None)
 
     def deadline_given(self, pod: Pod, fresh: Node) -> Deadline | None:
-        """A deadline by direct reads of the pod and its node. That changes no clock: the watch may merely lag."""
+        """A deadline by direct reads of the pod and its node. That changes no clock: the watch may merely lag.
+
+        Or it may be ahead of the reads, so the result is never earlier than the deadline that we know.
+        """
         if pod.uid not in self.running or not is_evictable(pod):
             return None
         sighting = sight(fresh, self._tainted.get(fresh.name), self._moment(), unbroken=False)
-        return derive_deadline(pod.shape.tolerations, sighting.starts, self._arrivals[pod.uid])
+        if (found := derive_deadline(pod.shape.tolerations, sighting.starts, self._arrivals[pod.uid])) is None:
+            return None
+        known = self.running[pod.uid].deadline
+        return found._replace(at=max(found.at, known.at), urgent_at=max(found.urgent_at, known.urgent_at))
 
     def _derive_for(self, node_name: str) -> None:
         for pod in self._pods_on(node_name):

@@ -100,7 +100,8 @@ class Mirror(Generic[RecordT]):
             except KubeError as fault:
                 wait = self._note_fault(fault)
             if not wait and (self._version not in ("", version) or self._clock.now() - began > LONGEST_PAUSE):
-                pause = 0.05
+                if version:  # Only a watch that works ends the back-off: a list that ends in 410 each time is a storm.
+                    pause = 0.05
             else:
                 await asyncio.sleep(max(wait, pause))
                 pause = min(2 * pause, LONGEST_PAUSE)

@@ -22,6 +22,7 @@ class _Job:
     booking: Booking
     doubt_until: float = -math.inf  # Until then, a Binding that we sent may yet be stored.
     in_backlog: bool = False
+    overtaken: bool = False  # Another replica has led since the decision, and knew nothing of it.
 
     @property
     def ever_in_doubt(self) -> bool:
@@ -48,11 +49,15 @@ class Binder:
         return self._backlog < BACKLOG_LIMIT and not self._closing
 
     def open(self, tasks: asyncio.TaskGroup, *, resumed: bool) -> None:
-        """Begin a term. If another has led meanwhile, it knew nothing of our bookings, and they are void."""
+        """Begin a term. If another has led meanwhile, no earlier decision is sent.
+
+        A Binding that is already out may still land, so its room stays booked.
+        """
         self._tasks, self._backlog = tasks, 0
         jobs, self._jobs = self._jobs, {}
         for job in jobs.values():
-            if resumed:
+            job.overtaken |= not resumed
+            if job.ever_in_doubt or not job.overtaken:
                 self._start(job)
             else:
                 self._placer.release(job.booking, self._context.clock.now(), failed=False)
@@ -121,7 +126,7 @@ class Binder:
             ):
                 self._report_bound(booking)
             return
-        if self._placer.is_outdated(booking) or (self._closing and not job.ever_in_doubt):
+        if job.overtaken or (self._closing and not job.ever_in_doubt) or self._placer.is_outdated(booking):
             await self._settle_without_sending(job)
             return
         try:

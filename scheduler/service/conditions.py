@@ -78,28 +78,35 @@ class Conditions:
         return None
 
     async def _write(self, uid: str) -> None:
-        context = self._context
-        written = None
+        context, trouble = self._context, None
         try:
             async with context.lanes.conditions:
                 if uid not in self._wanted:
                     return
                 pod, verdict = context.cluster.unbound[uid], self._wanted[uid]
-                written = pod
                 await context.write("PATCH", f"{pod.path}/status", self._patch(pod, verdict), STRATEGIC_PATCH)
             self._events.emit(pod, "FailedScheduling", "Scheduling", verdict.message, warning=True)
         except KubeError as fault:
-            if not (isinstance(fault, Refused) and fault.status in (404, 409)):  # Those mean that news is on its way.
+            status = fault.status if isinstance(fault, Refused) else 0
+            if status not in (404, 409):  # Those mean that news is on its way.
                 context.log.warning("condition not written", pod=pod.key, error=str(fault))
-                written = None
-                self._writing.discard(uid)
-                self._work.set()
+                trouble = fault
+            if status in (0, 401, 429):  # Any other pod would fare the same, so this worker rests too.
                 await context.pause_after(10, fault)
         finally:
             self._writing.discard(uid)
             self._work.set()
-        if uid in self._wanted and (latest := context.cluster.unbound[uid]) is not written:
-            self.check(latest)
+        if isinstance(trouble, Refused) and trouble.status not in (401, 429):
+            await self._try_again_slowly(uid, trouble)
+        elif uid in self._wanted and (trouble or context.cluster.unbound[uid] is not pod):
+            self.check(context.cluster.unbound[uid])
+
+    async def _try_again_slowly(self, uid: str, fault: Refused) -> None:
+        """A policy may refuse this write for a whole backlog, and for good."""
+        await self._context.pause_after(10, fault)
+        if uid in self._wanted:
+            self._rewrites[uid] = None
+            self._work.set()
 
     def _patch(self, pod: Pod, verdict: Verdict) -> dict[str, object]:
         condition: dict[str, object] = {

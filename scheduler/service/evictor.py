@@ -53,10 +53,10 @@ class Evictor:
         self._wake = asyncio.Event()
         self._active = False
 
-    def put_pod(self, pod: Pod) -> None:
+    def put_pod(self, pod: Pod, *, unbroken: bool) -> None:
         if pod.disruption is not None or pod.uid in self._marked:
             self._note_mark(pod)
-        self.countdowns.put_pod(pod)
+        self.countdowns.put_pod(pod, unbroken=unbroken)
 
     def remove_pod(self, pod: Pod) -> None:
         self._marked.pop(pod.uid, None)
@@ -78,6 +78,8 @@ class Evictor:
             async with asyncio.TaskGroup() as tasks:
                 while True:
                     now = context.beats["eviction"] = context.clock.now()
+                    if not (self.countdowns.running or self._marked):
+                        self._agenda.clear()
                     while self._agenda and self._agenda[0][0] <= now:
                         if (uid := heapq.heappop(self._agenda)[1]) not in self._jobs:
                             self._jobs[uid] = _Job(uid)
@@ -87,6 +89,7 @@ class Evictor:
         finally:
             self._active = False
             self._jobs.clear()
+            self._agenda.clear()
 
     def _moment(self) -> Moment:
         return Moment(self._context.clock.now(), self._context.api.server_offset())
@@ -163,8 +166,9 @@ class Evictor:
         except KubeError as fault:
             return self._after_fault(job, countdown, fault)
         job.held_by = ""
+        if outcome is Outcome.NOT_DUE or (outcome is Outcome.GONE and not job.failures):
+            self._pacer.refund(job.wake)
         if outcome is Outcome.NOT_DUE:
-            self._pacer.refund()
             job.failures += 1
             return context.retry_pause(job.failures)
         job.finished = True
@@ -181,16 +185,19 @@ class Evictor:
             self._notices.would_evict(pod, deadline)
             job.finished = True
             return math.inf
-        if now >= deadline.urgent_at - LEAD_SECONDS:
+        if deadline.urgent_at <= max(now, deadline.at):
             self._pacer.leave(job.wake)
             return 0
-        until_urgent = deadline.urgent_at - LEAD_SECONDS - now
+        if self._pacer.is_on and now < deadline.at:  # A turn taken ahead of time would crowd the next one.
+            return deadline.at - now
+        until_urgent = deadline.urgent_at - now
         if (
             now < job.refused_at + _BUDGET_TRUST_SECONDS
             and not self._overrides_budgets(deadline)
             and self._budget_spent(pod)
         ):
-            return min(_BUDGET_LOOK_SECONDS, until_urgent)
+            self._pacer.leave(job.wake)  # Or it would hold up the pods behind it.
+            return self._next_budget_look(deadline)
         if wait := self._pacer.wait_needed(job.wake, now):
             self._hold(job, countdown, f"evictions are limited to {settings.evict_rate:g} a second")
         return min(wait, until_urgent)
@@ -218,10 +225,14 @@ class Evictor:
         return outcome
 
     def _overrides_budgets(self, deadline: Deadline) -> bool:
-        settings = self._settings
-        return not settings.respect_pdb or self._context.clock.now() >= min(
-            deadline.urgent_at, deadline.at + settings.pdb_max_wait
-        )
+        return not self._settings.respect_pdb or self._context.clock.now() >= self._budgets_end(deadline)
+
+    def _budgets_end(self, deadline: Deadline) -> float:
+        return min(deadline.urgent_at, deadline.at + self._settings.pdb_max_wait)
+
+    def _next_budget_look(self, deadline: Deadline) -> float:
+        left = self._budgets_end(deadline) - self._context.clock.now()
+        return min(max(left, 0.001), _BUDGET_LOOK_SECONDS)
 
     def _budget_spent(self, pod: Pod) -> bool:
         return pod.ready and any(
@@ -236,11 +247,11 @@ class Evictor:
         job.failures += 1
         status = fault.status if isinstance(fault, Refused) else 0
         if fault.is_definite:
-            self._pacer.refund()
+            self._pacer.refund(job.wake)
         if isinstance(fault, Refused) and status == 429 and "disruption budget" in fault.message:
             job.refused_at = self._context.clock.now()
             self._hold(job, countdown, self._name_budget(countdown.pod))
-            return _BUDGET_LOOK_SECONDS
+            return self._next_budget_look(countdown.deadline)
         job.held_by = ""
         if status not in (404, 409) and "failed" not in job.said:  # Those two mean that the pod has changed or gone.
             job.said.add("failed")

@@ -37,11 +37,9 @@ class NodeReads:
 
     async def fresh(self, name: str) -> tuple[Node | None, float]:
         """The node, and when it was asked for."""
-        now = self._context.clock.now()
-        while self._reads and now - next(iter(self._reads.values()))[0] > _REUSE_SECONDS:
-            del self._reads[next(iter(self._reads))]
         if name not in self._reads:
-            self._reads[name] = (now, asyncio.create_task(self._read(name)))
+            self._reads[name] = (self._context.clock.now(), asyncio.create_task(self._read(name)))
+            asyncio.get_running_loop().call_later(_REUSE_SECONDS, self._reads.pop, name)
         asked_at, read = self._reads[name]
         if isinstance(result := await asyncio.shield(read), KubeError):
             raise KubeError(f"cannot read node {name}: {result}")

@@ -34,6 +34,8 @@ class Service:
     ) -> None:
         self._elector = Elector(lease_api, clock, log, settings.lease, settings.identity) if settings.lease else None
         self._in_term = False
+        self._others_led = False  # Since our loops last ran.
+        self._stuck = ""  # What kept us from renewing the Lease, the last time that it was due.
         self._drained = True
         self._stopping = asyncio.Event()
         self.context = Context(api, clock, settings, log, dice, self._leads)
@@ -47,7 +49,7 @@ class Service:
     def put(self, record: Record, *, unbroken: bool) -> None:
         self.scheduling.put(record)
         if isinstance(record, Pod):
-            self.evictor.put_pod(record)
+            self.evictor.put_pod(record, unbroken=unbroken)
         elif isinstance(record, Node):
             self.evictor.countdowns.put_node(record, unbroken=unbroken)
 
@@ -90,6 +92,10 @@ class Service:
     def _leads(self) -> bool:
         return self._in_term and (self._elector is None or self._elector.holds())
 
+    def _may_renew(self) -> bool:
+        self._stuck = self.why_unhealthy()
+        return not self._stuck
+
     async def _serve(self) -> None:
         log, elector = self.context.log, self._elector
         if elector:
@@ -103,15 +109,19 @@ class Service:
                 await self._lead(Term(False, -math.inf))
             while elector:
                 term = await elector.acquire()
-                await _first_of(self._lead(term), elector.keep(lambda: not self.why_unhealthy()))
+                await _first_of(self._lead(term), elector.keep(self._may_renew))
+                if self._stuck:  # We would only win the Lease back, ahead of a standby that works.
+                    raise RuntimeError(f"let the Lease run out: {self._stuck}")
                 log.warning("lost the lease")
 
     async def _lead(self, term: Term) -> None:
+        self._others_led |= not term.resumed  # Remembered, since this term may end before we have caught up.
         await next(mirror for mirror in self.mirrors if mirror.kind is POD).catch_up(term.others_stopped_at)
+        resumed, self._others_led = not self._others_led, False
         self._in_term = True
         self.context.log.info("leading", identity=self.context.settings.identity)
         try:
-            await _first_of(self.scheduling.run(resumed=term.resumed), self.evictor.run(), self._events.run())
+            await _first_of(self.scheduling.run(resumed=resumed), self.evictor.run(), self._events.run())
         finally:
             self._in_term = False
             self.context.beats.clear()
