@@ -1,0 +1,35 @@
+"""Run many seeds, or replay one and print its history."""
+
+import argparse
+import sys
+import time
+import traceback
+
+from tests.simulation.history import play
+
+parser = argparse.ArgumentParser(prog="python -m tests.simulation", description=__doc__)
+parser.add_argument("--seeds", type=int, default=5000, help="how many seeds to run")
+parser.add_argument("--first", type=int, default=0, help="the first of them")
+parser.add_argument("--replay", type=int, metavar="SEED")
+arguments = parser.parse_args()
+
+if arguments.replay is not None:
+    play(arguments.replay, trace=print)
+    sys.exit()
+
+failed, simulated, bound, evicted, began = [], 0.0, 0, 0, time.process_time()
+for seed in range(arguments.first, arguments.first + arguments.seeds):
+    try:
+        world = play(seed)
+    except Exception as failure:
+        failed.append(seed)
+        print("".join(traceback.format_exception(failure, limit=-1)), flush=True)
+    else:
+        simulated += world.loop.now
+        bound += sum(call.action == "binding" and call.status == 200 for call in world.calls)
+        evicted += sum(call.removes_pod and call.status == 200 for call in world.calls)
+print(
+    f"{arguments.seeds - len(failed)} of {arguments.seeds} seeds passed in {time.process_time() - began:.0f} s of CPU: "
+    f"{simulated / 3600:.1f} simulated hours, {bound} Bindings, {evicted} evictions"
+)
+sys.exit(f"failed: {failed}" if failed else 0)

@@ -1,0 +1,175 @@
+"""Holds the promises. It sees the store and the wire, and nothing of podberth's insides."""
+
+import math
+from collections import defaultdict
+from typing import NamedTuple
+
+from tests.simulation import rules
+from tests.simulation.objects import NOT_READY, condition, host_of, is_finished, is_terminating, name_of, uid_of
+
+GONE_FOR = 1.0  # How long a taint may have been gone when a delete is sent for it.
+_ROUNDING = 1e-6
+
+
+class Broken(AssertionError):
+    """A promise did not hold."""
+
+
+class Mark(NamedTuple):
+    """When something happened."""
+
+    at: float
+    version: int
+
+
+class NodeState(NamedTuple):
+    at: float
+    taints: list  # Each NoExecute taint, with the Mark of its beginning.
+
+
+class Checker:
+    def __init__(self, store, settings):
+        self._store = store
+        self._settings = settings
+        self._node_states = defaultdict(list)
+        self._created, self._arrived = {}, {}  # Marks, by pod UID.
+        self._bindings = defaultdict(lambda: defaultdict(list))  # By sender, then node.
+        self._last_bound = 0  # The version of the last Binding stored.
+        self._bound_at_release = 0
+        self._inherited = {}  # By leader: the version of the last Binding stored before its term.
+        self._released = set()
+        self._meant = {}  # For each delete in flight, the UID of the pod that its sender knew by that name.
+        store.listeners["nodes"].append(self._on_node)
+        store.listeners["pods"].append(self._on_pod)
+        store.listeners["leases"].append(self._on_lease)
+
+    def on_send(self, call):
+        if call.method == "GET" or call.resource == "leases":
+            return
+        if self._settings.lease:
+            self._store.loop.outside(call.sent_at - self._store.loop.now, self._check_leader, call)
+        if call.action == "binding":
+            self._check_binding(call)
+            self._bindings[call.sender][call.body["target"]["name"]].append(call)
+        elif call.removes_pod:
+            known = call.sender.seen["pods"].values()
+            self._meant[call] = next((uid_of(pod) for pod in known if name_of(pod) == call.name), None)
+
+    def on_stored(self, call):
+        if call.action == "binding":
+            self._last_bound = self._store.version
+            _hold(call.sender.name not in self._released, f"{call} was stored after its sender gave up the Lease")
+        elif call.removes_pod:
+            self._check_eviction(call, call.target)
+
+    def outstanding(self):
+        """What is still to be done for the third promise, in words. Nothing, if the cluster has come to rest."""
+        store, on_node = self._store, defaultdict(list)
+        for pod in store.pods.values():
+            if not is_finished(pod):
+                on_node[host_of(pod)].append(pod)
+        for pod in filter(rules.awaits_node, on_node.pop("", ())):
+            for name, node in store.nodes.items():
+                if rules.fits(pod, node, on_node.get(name, [])):
+                    yield f"{name_of(pod)} fits on {name} and is not bound"
+            if condition(pod, "PodScheduled").get("reason") != "Unschedulable":
+                yield f"{name_of(pod)} has not been told why it waits"
+        for name, pods in on_node.items():
+            for pod in pods:
+                taints = rules.taints_of(store.nodes[name], "NoExecute") if name in store.nodes else []
+                if is_terminating(pod):
+                    yield f"{name_of(pod)} is terminating"
+                elif self._covers(pod) and any(rules.stay(pod, taint) < 1000 for taint in taints):
+                    yield f"{name_of(pod)} has not been evicted from {name}"
+                elif condition(pod, "DisruptionTarget").get("status") == "True":
+                    yield f"{name_of(pod)} is marked for an eviction that is not due"
+
+    def _check_leader(self, call):
+        holders = [lease["spec"]["holderIdentity"] for lease in self._store.objects["leases"].values()]
+        # An empty holder takes nothing from a request that was connecting while its sender shut down.
+        _hold(holders == [call.sender.name] or call.sender.name in self._released, f"{call}, while {holders} leads")
+
+    def _check_binding(self, call):
+        link, where = call.sender, call.body["target"]["name"]
+        pods = link.seen["pods"]
+        pod = pods.get(call.body["metadata"]["uid"])
+        node = next((node for node in link.seen["nodes"].values() if name_of(node) == where), None)
+        _hold(pod and rules.awaits_node(pod), f"{call}, but the pod was not ours to place")
+        _hold(node, f"{call}, but the node was gone")
+        _hold(not (why := rules.node_objection(pod, node)), f"{call}, but {why}")
+        _hold(link.seen_version["pods"] >= self._inherited.get(link.name, 0), f"{call} before it had caught up")
+        ours = {
+            each.body["metadata"]["uid"] for each in self._bindings[link][where] if each.in_flight or each.status == 200
+        }
+        neighbours = [
+            other
+            for uid, other in pods.items()
+            if other is not pod and (host_of(other) == where or (uid in ours and rules.awaits_node(other)))
+        ]
+        _hold(not rules.lacks_room(pod, node, neighbours), f"{call} overfills it: {[*map(name_of, neighbours)]}")
+        for other in neighbours:
+            # Rules between pods are judged at the decision. Of another's pod, we know that much only if it came first.
+            known = uid_of(other) in ours or self._arrived[uid_of(other)].version < self._created[uid_of(pod)].version
+            _hold(not (known and rules.clash(pod, other)), f"{call}, where it clashes with {name_of(other)}")
+
+    def _check_eviction(self, call, pod):
+        _hold(uid_of(pod) == self._meant[call], f"{call} hit a namesake")
+        _hold(host_of(pod) and self._covers(pod) and not is_finished(pod), f"{call} hit a pod that we never evict")
+        due = list(self._deadlines(call, pod))
+        first = min((at for at, _ in due), default=math.inf)
+        _hold(first < math.inf, f"{call} for no taint: none that counts was there in the last second")
+        _hold(first <= call.sent_at + _ROUNDING, f"{call} came {first - call.sent_at:.3f} s early")
+        if call.method == "DELETE":
+            _hold(condition(pod, "DisruptionTarget").get("status") == "True", f"{call} without DisruptionTarget")
+            if self._settings.respect_pdb:
+                waits = [at + (0 if clock == NOT_READY else self._settings.pdb_max_wait) for at, clock in due]
+                _hold(min(waits) <= call.sent_at + _ROUNDING, f"{call} went past the budgets")
+
+    def _deadlines(self, call, pod):
+        """By each state that the node was in during the second before the request left."""
+        arrived = self._earliest(self._arrived[uid_of(pod)], call, "pods")
+        for state in reversed(self._node_states[host_of(pod)]):
+            if state.at <= call.sent_at:
+                for taint, began in state.taints:
+                    start = max(self._earliest(began, call, "nodes"), arrived)
+                    yield start + rules.stay(pod, taint), rules.clock_of(taint)
+                if state.at < call.sent_at - GONE_FOR - _ROUNDING:
+                    return
+
+    def _earliest(self, mark, call, resource):
+        """The stated limit: what a replica did not watch happen, it dates by the server's clock, steps and all."""
+        link = call.sender
+        if link.listed_version[resource] < mark.version <= link.seen_version[resource]:
+            return mark.at
+        steps = self._store.clock_steps
+        return mark.at - sum(abs(step) for at, step in steps if at >= mark.at - (0 if step > 0 else 60))
+
+    def _covers(self, pod):
+        mirror = "kubernetes.io/config.mirror" in pod["metadata"].get("annotations", {})
+        return not mirror and (self._settings.evict == "all" or (self._settings.evict == "own" and rules.is_ours(pod)))
+
+    def _on_node(self, change):
+        states = self._node_states[name_of(change.new or change.old)]
+        running = {rules.clock_of(taint): began for taint, began in states[-1].taints} if states else {}
+        taints = rules.taints_of(change.new, "NoExecute") if change.new else []
+        now = Mark(change.at, change.version)
+        states.append(NodeState(change.at, [(taint, running.get(rules.clock_of(taint), now)) for taint in taints]))
+
+    def _on_pod(self, change):
+        if change.new:
+            self._created.setdefault(uid_of(change.new), Mark(change.at, change.version))
+            if host_of(change.new):
+                self._arrived.setdefault(uid_of(change.new), Mark(change.at, change.version))
+
+    def _on_lease(self, change):
+        before, after = (lease["spec"]["holderIdentity"] if lease else "" for lease in (change.old, change.new))
+        if not after:
+            self._released.add(before)
+            self._bound_at_release = self._last_bound
+        elif after != before:
+            self._inherited[after] = self._last_bound if before else self._bound_at_release
+
+
+def _hold(truth, otherwise):
+    if not truth:
+        raise Broken(otherwise)

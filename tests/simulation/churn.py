@@ -1,0 +1,175 @@
+"""What users, controllers and other schedulers do to a cluster."""
+
+from tests.simulation import objects
+from tests.simulation.objects import NOT_READY, UNREACHABLE, edited, host_of, name_of, taint, toleration
+
+NODE_NAMES = [f"n{number}" for number in range(4)]
+POD_NAMES = [f"p{number}" for number in range(20)]  # Few, so that namesakes are common.
+ZONES = ("east", "west")
+TAINTS = (
+    taint("drain"),
+    taint("drain", value="hard"),
+    taint("spot"),
+    taint(NOT_READY),
+    taint(UNREACHABLE),
+    taint("spot", "NoSchedule"),
+)
+SECONDS = (None, None, -1, 0, 1, 3, 3, 8, 8, 20, 3600)
+MANAGERS = ("kubectl-taint", "kube-controller-manager", "kubelet")
+BUDGETS = "poddisruptionbudgets"
+
+
+class Churn:
+    def __init__(self, world):
+        self._world, self._store, self._dice = world, world.store, world.dice
+        self.node_edits = [self.toggle_taint] * 5 + [self.swap_failure, self.renew_taints, self.relabel, self.beat]
+        self.node_edits += [self.cordon, self.resize, self.replace_node]
+        self.pod_edits = [self.delete_pod, self.replace_pod, self.retolerate, self.run_pod, self.run_pod]
+        self.pod_edits += [self.finish_pod, self.bind_for_another]
+
+    def populate(self):
+        for name in NODE_NAMES[: self._dice.randint(1, 4)]:
+            self.add_node(name)
+        for name in POD_NAMES[: self._dice.randint(0, 8)]:
+            self.add_pod(name)
+        self._store.create(BUDGETS, objects.budget("web", {"app": "web"}, 1))
+
+    def step(self):
+        dice, store, roll = self._dice, self._store, self._dice.random()
+        if roll < 0.35:
+            name = dice.choice(NODE_NAMES)
+            self.edit_node(name) if name in store.nodes else self.add_node(name)
+        elif roll < 0.95:
+            name = dice.choice(POD_NAMES)
+            self.edit_pod(name) if name in store.pods else self.add_pod(name)
+        else:
+            self.allow_disruptions(dice.randint(0, 2))
+
+    def edit_node(self, name):
+        self._apply(self.node_edits, self._store.nodes.get(name))
+
+    def edit_pod(self, name):
+        self._apply(self.pod_edits, self._store.pods.get(name))
+
+    def allow_disruptions(self, count):
+        self._store.update(BUDGETS, edited(self._store.objects[BUDGETS]["web"], "status", disruptionsAllowed=count))
+
+    def add_node(self, name):
+        dice = self._dice
+        taints = dice.sample(TAINTS, dice.random() < 0.3)
+        node = objects.node(name, dice.randint(2, 6), dice.choice((3, 110)), {"zone": dice.choice(ZONES)}, taints)
+        self._world.note(f"add {node}")
+        self._store.create("nodes", node)
+
+    def add_pod(self, name):
+        pod = self._some_pod(name)
+        self._world.note(f"add {pod}")
+        self._store.create("pods", pod)
+
+    def toggle_taint(self, node):
+        taints, chosen = node["spec"]["taints"], self._dice.choice(TAINTS)
+        if taints and self._dice.random() < 0.55:
+            gone = self._dice.choice(taints)
+            self._set_taints(node, [each for each in taints if each is not gone])
+        else:
+            others = [each for each in taints if (each["key"], each["effect"]) != (chosen["key"], chosen["effect"])]
+            self._set_taints(node, [*others, chosen])
+
+    def swap_failure(self, node):
+        taints = node["spec"]["taints"]
+        swapped = taint(UNREACHABLE if taint(NOT_READY) in taints else NOT_READY)
+        self._set_taints(node, [*(each for each in taints if each["key"] not in (NOT_READY, UNREACHABLE)), swapped])
+
+    def renew_taints(self, node):
+        self._set_taints(node, [])
+        self._set_taints(node, node["spec"]["taints"])
+
+    def relabel(self, node):
+        labels = node["metadata"]["labels"] | {"zone": self._dice.choice(ZONES)}
+        self._store.update("nodes", edited(node, "metadata", labels=labels), self._dice.choice(MANAGERS))
+
+    def beat(self, node):
+        self._store.update("nodes", edited(node, "status", heartbeat=self._store.version))
+
+    def cordon(self, node):
+        self._store.update("nodes", edited(node, "spec", unschedulable=self._dice.random() < 0.4), "kubectl")
+
+    def resize(self, node):
+        room = node["status"]["allocatable"] | {"cpu": str(self._dice.randint(2, 6))}
+        self._store.update("nodes", edited(node, "status", allocatable=room))
+
+    def replace_node(self, node):
+        self._store.remove("nodes", name_of(node))
+        if self._dice.random() < 0.5:
+            self._store.create("nodes", node)
+
+    def delete_pod(self, pod):
+        self._store.delete_pod(pod, self._world.server.grace())
+
+    def replace_pod(self, pod):
+        self._store.remove("pods", name_of(pod))
+        self.add_pod(name_of(pod))
+
+    def retolerate(self, pod):
+        """The server lets tolerations be added and their seconds be changed, and nothing else."""
+        tolerations = [
+            {
+                key: value
+                for key, value in (each | {"tolerationSeconds": self._dice.choice(SECONDS)}).items()
+                if value is not None
+            }
+            if each.get("effect") == "NoExecute"
+            else each
+            for each in pod["spec"]["tolerations"]
+        ]
+        tolerations += [self._some_toleration()] if self._dice.random() < 0.5 else []
+        self._world.note(f"{name_of(pod)} tolerates {tolerations}")
+        self._store.update("pods", edited(pod, "spec", tolerations=tolerations))
+
+    def run_pod(self, pod):
+        if not host_of(pod):
+            self._store.update("pods", edited(pod, "spec", schedulingGates=[]))
+        elif not objects.is_finished(pod):
+            pod = objects.with_condition(pod, {"type": "Ready", "status": self._dice.choice(("True", "True", "False"))})
+            self._store.update("pods", edited(pod, "status", phase="Running"))
+
+    def finish_pod(self, pod):
+        if host_of(pod):
+            self._store.update("pods", edited(pod, "status", phase="Succeeded"))
+
+    def bind_for_another(self, pod):
+        if not host_of(pod) and pod["spec"]["schedulerName"] != "podberth":
+            self._store.bind(pod, self._dice.choice(NODE_NAMES))
+
+    def _apply(self, edits, item):
+        if item:
+            edit = self._dice.choice(edits)
+            self._world.note(f"{edit.__name__} {name_of(item)}")
+            edit(item)
+
+    def _set_taints(self, node, taints):
+        self._world.note(f"{name_of(node)} has taints {taints}")
+        self._store.set_taints(name_of(node), taints, self._dice.choice(MANAGERS))
+
+    def _some_toleration(self):
+        chosen = toleration(self._dice.choice(("drain", "spot", NOT_READY, UNREACHABLE)), self._dice.choice(SECONDS))
+        return chosen | {"operator": "Equal", "value": ""} if self._dice.random() < 0.2 else chosen
+
+    def _some_pod(self, name):
+        dice = self._dice
+        app = dice.choice(("web", "web", "web", "solo", "follower", "port"))
+        spec = {"tolerations": [self._some_toleration() for _ in range(dice.choice((0, 2, 4, 6)))]}
+        if app == "solo":
+            spec["affinity"] = objects.host_rule("podAntiAffinity", dice.choice(("solo", "port")))
+        elif app == "follower":
+            spec["affinity"] = objects.host_rule("podAffinity", "web")
+        if dice.random() < 0.25:
+            spec["nodeSelector"] = {"zone": dice.choice(ZONES)}
+        if dice.random() < 0.12:
+            spec["schedulerName"] = "default-scheduler"
+        if (roll := dice.random()) < 0.12:
+            spec["nodeName"] = dice.choice(NODE_NAMES)
+        elif roll < 0.18:
+            spec["schedulingGates"] = [{"name": "hold"}]
+        pod = objects.pod(name, dice.choice((1, 1, 2, 3)), {"app": app}, 80 * (app == "port"), **spec)
+        return edited(pod, "metadata", annotations={"kubernetes.io/config.mirror": "1"}) if roll < 0.02 else pod

@@ -1,0 +1,101 @@
+"""What goes wrong. Each seed draws its own mix, since a fault that is always there hides others."""
+
+from tests.simulation.link import Fate
+from tests.simulation.objects import host_of
+
+_FATES = [fate for fate in Fate if fate is not Fate.FINE]
+
+
+class Faults:
+    def __init__(self, world, churn, replicas):
+        self._world, self._dice, self._churn = world, world.dice, churn
+        self._wanted = replicas
+        self._over = False
+        self._outages = {}  # By link: until when, and what becomes of requests.
+        dice = self._dice
+        self._fates = dice.sample(_FATES, dice.randint(1, len(_FATES)))
+        self._odds = dice.choice((0.03, 0.15, 0.4))
+        self._lease_odds = dice.choice((0, 0.03, self._odds))
+        self._meddling = dice.choice((0, 0.15, 0.4))
+        kinds = [self.cut_watch, self.silence_watch, self.lag_watch, self.expire_watch, self.outage]
+        kinds += [self.step_server_clock, self.step_own_clock, self.pause, self.crash, self.shut_down]
+        self._kinds = dice.sample(kinds, dice.randint(2, len(kinds)))
+        world.meddle = self._meddle
+        self.replace_replicas()
+
+    def step(self):
+        if replicas := self._world.replicas:
+            leaders = [replica for replica in replicas if replica.leads]
+            replica, fault = self._dice.choice(replicas + leaders), self._dice.choice(self._kinds)
+            self._world.note(f"{fault.__name__} {replica.name}")
+            fault(replica)
+
+    def end(self):
+        self._over = True
+        for replica in self._world.replicas:
+            replica.link.lag.clear()
+            self._world.loop.thaw(replica)
+
+    def replace_replicas(self):
+        while len(self._world.replicas) < self._wanted:
+            self._world.start().link.fate = self._fate
+
+    def cut_watch(self, replica):
+        replica.link.break_watches(self._resource())
+
+    def silence_watch(self, replica):
+        replica.link.break_watches(self._resource(), silently=True)
+
+    def lag_watch(self, replica):
+        replica.link.lag[self._resource()] = self._dice.choice((0, 0.5, 3, 15, 60))
+
+    def expire_watch(self, replica):
+        self._world.store.compact()
+        self.cut_watch(replica)
+
+    def outage(self, replica):
+        fate = self._dice.choice((Fate.NO_CONNECTION, Fate.LOST_REQUEST, Fate.LOST_REPLY, Fate.LANDS_LATE, Fate.ERROR))
+        self._outages[replica.link] = (self._world.loop.now + self._dice.uniform(1, 22), fate)
+        if self._dice.random() < 0.5:
+            replica.link.break_watches(silently=fate is not Fate.NO_CONNECTION)
+
+    def step_server_clock(self, replica):
+        self._world.store.step_clock(self._dice.choice((-3600, -7.3, 4.6, 3600)))
+
+    def step_own_clock(self, replica):
+        replica.wall_skew += self._dice.uniform(-7200, 7200)
+
+    def pause(self, replica):
+        replica.pause(self._dice.choice((1.5, 8, 13, 25)))
+
+    def crash(self, replica):
+        replica.kill()
+        self._world.loop.outside(self._dice.uniform(0.1, 10), self.replace_replicas)
+
+    def shut_down(self, replica):
+        replica.service.stop()
+        replica.task.add_done_callback(lambda task: self._world.loop.outside(1, self.replace_replicas))
+
+    def _resource(self):
+        return self._dice.choice(("pods", "nodes"))
+
+    def _fate(self, call):
+        if self._over:
+            return Fate.FINE
+        until, fate = self._outages.get(call.sender, (0, None))
+        if self._world.loop.now < until:
+            return fate
+        odds = {"pods": self._odds, "nodes": self._odds, "leases": self._lease_odds}.get(call.resource, 0.02)
+        return self._dice.choice(self._fates) if self._dice.random() < odds else Fate.FINE
+
+    def _meddle(self, call):
+        """Races are rare by chance, so aim changes and faults at requests that are on their way."""
+        if self._over or call.resource != "pods" or call.method == "GET" or self._dice.random() >= self._meddling:
+            return
+        node = call.body["target"]["name"] if call.action == "binding" else self._host(call.name)
+        act = self._dice.choice([(self._churn.edit_pod, call.name), (self._churn.edit_node, node)] * 3 + [(self.step,)])
+        self._world.loop.outside(self._dice.choice((0, 0.005, 0.5)), lambda: self._over or act[0](*act[1:]))
+
+    def _host(self, name):
+        pod = self._world.store.pods.get(name)
+        return host_of(pod) if pod else ""

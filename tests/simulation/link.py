@@ -1,0 +1,229 @@
+"""One replica's way to the server: podberth's `Api`, with all that a network and a busy server do to it."""
+
+import asyncio
+import bisect
+import math
+from collections import defaultdict
+from dataclasses import dataclass
+from enum import Enum, auto
+
+import msgspec
+
+from scheduler.kube.api import JSON, REQUEST_TIMEOUT, NotSent, Refused, Unreachable
+from scheduler.kube.client import CONNECT_TIMEOUT
+from tests.simulation.objects import edited, uid_of
+from tests.simulation.server import Call, is_selected, parse
+
+LONGEST_FLIGHT = 60.0  # The API server gives a request no longer.
+
+
+class Fate(Enum):
+    FINE = auto()
+    NO_CONNECTION = auto()
+    SLOW_CONNECTION = auto()
+    LOST_REQUEST = auto()
+    LOST_REPLY = auto()
+    SLOW_REPLY = auto()
+    LANDS_LATE = auto()  # The client times out, or a proxy answers 504, and the request is stored after that.
+    ERROR_AFTER_STORING = auto()
+    ERROR = auto()
+    THROTTLED = auto()
+    UNAUTHORIZED = auto()
+    DENIED = auto()  # By an admission policy.
+
+
+def once(fate, applies):
+    """A `Link.fate` for the first request to which it applies. All others are fine."""
+    left = [fate]
+    return lambda call: left.pop() if left and applies(call) else Fate.FINE
+
+
+_REFUSALS = {
+    Fate.ERROR: (503, "the server is currently unable to handle the request"),
+    Fate.THROTTLED: (429, "Too many requests, please try again later.", 1),
+    Fate.UNAUTHORIZED: (401, "Unauthorized"),
+    Fate.DENIED: (400, "admission webhook denied the request"),
+}
+
+
+@dataclass(eq=False)
+class _Watch:
+    resource: str
+    wake: asyncio.Event
+    silent: bool = False
+    cut: bool = False
+
+
+class Link:
+    def __init__(self, world, name, clock):
+        self.name = name
+        self.fate = lambda call: Fate.FINE
+        self.lag = defaultdict(float)  # By resource: how old a change is before a watch sends it.
+        self.lateness = lambda: world.dice.choice((1, 12, LONGEST_FLIGHT)) * world.dice.uniform(0.5, 1)
+        self.dead = False
+        self.seen = defaultdict(dict)  # All that lists and watches have handed over: by resource, then UID.
+        self.seen_version = defaultdict(int)
+        self.listed_version = defaultdict(int)
+        self._world, self._loop, self._store, self._dice = world, world.loop, world.store, world.dice
+        self._clock = clock
+        self._watches = []
+        self._date = (0, clock.now())
+
+    def __str__(self):
+        return self.name
+
+    def break_watches(self, resource=None, *, silently=False):
+        for watch in self._watches:
+            if resource in (None, watch.resource):
+                watch.silent, watch.cut = watch.silent or silently, not silently
+                watch.wake.set()
+
+    def server_offset(self):
+        date, received = self._date
+        return received - date
+
+    async def request(self, method, path, body=None, *, content_type=JSON, timeout=REQUEST_TIMEOUT, send_within=None):
+        call = Call(self, method, *parse(path), body and msgspec.json.decode(msgspec.json.encode(body)))
+        fate = Fate.NO_CONNECTION if self.dead else self.fate(call)
+        patience = min(send_within or CONNECT_TIMEOUT, timeout)
+        connecting = self._dice.uniform(0, 5) if fate is Fate.SLOW_CONNECTION else 0
+        if fate is Fate.NO_CONNECTION or connecting > patience:
+            await asyncio.sleep(min(connecting, patience) + 0.001)
+            raise NotSent("no connection")
+        call.sent_at = self._loop.now + connecting
+        reply = self._loop.create_future()
+        self._send(call, fate, reply, connecting)
+        timer = self._loop.call_later(timeout, _settle, reply, None, Unreachable("no reply in time"))
+        try:
+            date, outcome = await reply
+        finally:
+            timer.cancel()
+        self._note_date(date)
+        if isinstance(outcome, Exception):
+            raise outcome
+        return outcome
+
+    async def stream(self, path, *, timeout):
+        resource, _, _, query = parse(path)
+        version, store, began = int(query["resourceVersion"]), self._store, self._loop.now
+        self._note_list(resource, version, query)
+        fate = Fate.NO_CONNECTION if self.dead else self.fate(Call(self, "WATCH", resource, "", "", query, None))
+        await asyncio.sleep(self._latency())
+        if fate in _REFUSALS:
+            raise Refused(*_REFUSALS[fate])
+        if fate is Fate.NO_CONNECTION:
+            raise NotSent("no connection")
+        watch = _Watch(resource, asyncio.Event(), silent=fate in (Fate.LOST_REQUEST, Fate.LOST_REPLY))
+        if not watch.silent:
+            self._note_date(int(store.wall()))
+            yield b""
+            if version < store.compacted:
+                yield _line("ERROR", {"kind": "Status", "status": "Failure", "code": 410, "message": "too old"})
+                return
+
+        def notify(change):
+            watch.wake.set()
+
+        changes, ends = store.changes[resource], began + int(query["timeoutSeconds"])
+        position = bisect.bisect_right(changes, version, key=lambda change: change.version)
+        self._watches.append(watch)
+        store.listeners[resource].append(notify)
+        try:
+            while not (watch.silent or watch.cut) and self._loop.now < ends:
+                due = changes[position].at + self.lag[resource] + 0.002 if position < len(changes) else math.inf
+                if due > self._loop.now:
+                    await self._wait(watch, min(due, ends))
+                    continue
+                change, position = changes[position], position + 1
+                if line := _event(change, query):
+                    if self._dice.random() < 0.1:
+                        split = self._dice.randrange(len(line))
+                        yield line[:split]
+                        line = line[split:]
+                    self._note_change(resource, change, query)
+                    yield line
+        finally:
+            self._watches.remove(watch)
+            store.listeners[resource].remove(notify)
+        if watch.silent:
+            await asyncio.sleep(began + timeout - self._loop.now)
+            raise Unreachable("no reply in time")
+        if watch.cut:
+            yield b'{"type": "MODIFIED", "obj'
+            raise Unreachable("connection reset")
+        if position == len(changes):
+            self.seen_version[resource] = store.version
+            yield _line("BOOKMARK", {"metadata": {"resourceVersion": str(store.version)}})
+
+    async def _wait(self, watch, until):
+        timer = self._loop.call_at(until, watch.wake.set)
+        await watch.wake.wait()
+        watch.wake.clear()
+        timer.cancel()
+
+    def _latency(self):
+        return 0.001 + self._dice.random() * self._world.latency
+
+    def _send(self, call, fate, reply, connecting):
+        loop, flight = self._loop, connecting + self._latency()
+        call.in_flight = fate is not Fate.LOST_REQUEST and fate not in _REFUSALS
+        self._world.on_send(call, fate)
+        if fate in _REFUSALS:
+            call.status = _REFUSALS[fate][0]
+            loop.outside(flight, _settle, reply, (int(self._store.wall()), Refused(*_REFUSALS[fate])))
+        elif fate is Fate.LANDS_LATE:
+            if self._dice.random() < 0.5:
+                loop.outside(flight, _settle, reply, (self._date[0], Refused(504, "upstream request timeout")))
+            loop.outside(self.lateness(), self._land, call, fate, reply)
+        elif call.in_flight:
+            loop.outside(flight, self._land, call, fate, reply)
+
+    def _land(self, call, fate, reply):
+        call.in_flight, version = False, self._store.version
+        try:
+            outcome, call.status = msgspec.json.encode(self._world.server.answer(call)), 200
+        except Refused as refusal:
+            outcome, call.status = refusal.with_traceback(None), refusal.status
+        self._world.on_land(call, changed=self._store.version > version and call.status == 200)
+        if fate is Fate.ERROR_AFTER_STORING:
+            outcome = Refused(500, "etcdserver: request timed out")
+        if fate is not Fate.LOST_REPLY:
+            delay = self._dice.uniform(0.3, 2.5) if fate is Fate.SLOW_REPLY else self._latency()
+            self._loop.outside(delay, _settle, reply, (int(self._store.wall()), outcome))
+        elif self._dice.random() < 0.5:
+            self._loop.outside(self._latency(), _settle, reply, None, Unreachable("connection reset"))
+
+    def _note_date(self, date):
+        if date != self._date[0]:
+            self._date = (date, self._clock.now())
+
+    def _note_list(self, resource, version, query):
+        """A watch from a version that no watch reached shows that a list has taken effect."""
+        if version != self.seen_version[resource]:
+            items = self._world.server.snapshots[resource, version]
+            self.seen[resource] = {uid_of(item): item for item in items if is_selected(item, query)}
+            self.seen_version[resource] = self.listed_version[resource] = version
+
+    def _note_change(self, resource, change, query):
+        self.seen_version[resource] = change.version
+        if is_selected(change.new, query):
+            self.seen[resource][uid_of(change.new)] = change.new
+        else:
+            del self.seen[resource][uid_of(change.old)]
+
+
+def _settle(reply, result, fault=None):
+    if not reply.done():
+        reply.set_exception(fault) if fault else reply.set_result(result)
+
+
+def _event(change, query):
+    was, now = is_selected(change.old, query), is_selected(change.new, query)
+    if now:
+        return _line("MODIFIED" if was else "ADDED", change.new)
+    # An object that leaves the selector arrives as it was before.
+    return _line("DELETED", edited(change.old, "metadata", resourceVersion=str(change.version))) if was else b""
+
+
+def _line(kind, item):
+    return msgspec.json.encode({"type": kind, "object": item}) + b"\n"

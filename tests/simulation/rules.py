@@ -1,0 +1,82 @@
+"""Kubernetes's rules for the simulation's objects, written plainly on JSON. Nothing here comes from podberth."""
+
+import math
+
+from tests.simulation.objects import NOT_READY, REQUIRED, UNREACHABLE, host_of, is_finished, is_terminating
+
+
+def is_ours(pod):
+    return pod["spec"]["schedulerName"] == "podberth"
+
+
+def awaits_node(pod):
+    held = pod["spec"].get("schedulingGates") or is_terminating(pod) or is_finished(pod)
+    return is_ours(pod) and not host_of(pod) and not held
+
+
+def taints_of(node, *effects):
+    return [taint for taint in node["spec"]["taints"] if taint["effect"] in effects]
+
+
+def clock_of(taint):
+    return NOT_READY if taint["key"] in (NOT_READY, UNREACHABLE) else f"{taint['key']}={taint['value']}"
+
+
+def first_toleration(pod, taint):
+    for each in pod["spec"].get("tolerations", ()):
+        concerned = each["key"] in ("", taint["key"]) and each.get("effect", "") in ("", taint["effect"])
+        if concerned and (each["operator"] == "Exists" or each["value"] == taint["value"]):
+            return each
+    return None
+
+
+def stay(pod, taint):
+    toleration = first_toleration(pod, taint)
+    return max(toleration.get("tolerationSeconds", math.inf), 0) if toleration else 0
+
+
+def node_objection(pod, node):
+    """Why the node would not take the pod even if it were empty."""
+    if node["spec"].get("unschedulable"):
+        return "it is cordoned"
+    if not pod["spec"].get("nodeSelector", {}).items() <= node["metadata"]["labels"].items():
+        return "the selector does not match"
+    if any(first_toleration(pod, taint) is None for taint in taints_of(node, "NoSchedule", "NoExecute")):
+        return "a taint is not tolerated"
+    return ""
+
+
+def lacks_room(pod, node, neighbours):
+    room = node["status"]["allocatable"]
+    return len(neighbours) >= int(room["pods"]) or sum(map(_cpu, [pod, *neighbours])) > int(room["cpu"])
+
+
+def clash(pod, other):
+    """Whether the two may not share a node."""
+    same_port = _ports(pod) & _ports(other)
+    return bool(same_port) or _aims_at(pod, "podAntiAffinity", other) or _aims_at(other, "podAntiAffinity", pod)
+
+
+def fits(pod, node, neighbours):
+    if node_objection(pod, node) or lacks_room(pod, node, neighbours) or any(clash(pod, each) for each in neighbours):
+        return False
+    if _terms(pod, "podAffinity") and not any(_aims_at(pod, "podAffinity", each) for each in neighbours):
+        return False
+    return all(stay(pod, taint) > 0 for taint in taints_of(node, "NoExecute"))
+
+
+def _cpu(pod):
+    return int(pod["spec"]["containers"][0]["resources"]["requests"]["cpu"])
+
+
+def _ports(pod):
+    return {port["hostPort"] for port in pod["spec"]["containers"][0].get("ports", ())}
+
+
+def _terms(pod, side):
+    return pod["spec"].get("affinity", {}).get(side, {}).get(REQUIRED, ())
+
+
+def _aims_at(pod, side, other):
+    labels = other["metadata"]["labels"].items()
+    return any(term["labelSelector"]["matchLabels"].items() <= labels for term in _terms(pod, side))

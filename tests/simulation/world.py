@@ -1,0 +1,142 @@
+"""A simulated cluster with replicas of the real `Service` in it."""
+
+import contextlib
+import contextvars
+import logging
+from dataclasses import replace
+from random import Random
+
+import structlog
+
+from scheduler.kube.clock import Clock
+from scheduler.kube.lease import LeaseSettings
+from scheduler.placement.profile import STOCK
+from scheduler.service.service import Service
+from scheduler.service.settings import Settings
+from tests.simulation.checker import Broken, Checker
+from tests.simulation.link import Link
+from tests.simulation.loop import PROCESS, VirtualLoop
+from tests.simulation.objects import host_of
+from tests.simulation.server import Server
+from tests.simulation.store import EPOCH, Store
+
+LEASE = LeaseSettings("podberth", "podberth")
+_SILENT = structlog.make_filtering_bound_logger(logging.CRITICAL)
+
+
+class Replica:
+    def __init__(self, world, name):
+        self.name = name
+        self.wall_skew = 0.0
+        self.may_fail = False
+        self._world = world
+        loop, booted = world.loop, world.dice.uniform(1, 100_000)
+        clock = Clock(lambda: loop.now + booted, lambda: EPOCH + loop.now + self.wall_skew)
+        self.link = Link(world, name, clock)
+        wrapper = structlog.make_filtering_bound_logger(logging.INFO) if world.trace else _SILENT
+        log = wrapper(structlog.ReturnLogger(), [self._narrate], {})
+        settings = replace(world.settings, identity=name)
+        self.service = Service(self.link, self.link, clock, settings, log, Random(world.dice.random()))
+        context = contextvars.Context()
+        context.run(PROCESS.set, self)
+        self.task = loop.create_task(self.service.run(), context=context)
+        self.task.add_done_callback(self._on_exit)
+
+    @property
+    def leads(self):
+        return self.service.context.leads()
+
+    def pause(self, seconds):
+        self._world.loop.freeze(self)
+        self._world.loop.outside(seconds, self._world.loop.thaw, self)
+
+    def kill(self):
+        """As SIGKILL does: requests that are out still land, and nothing more is sent."""
+        self.link.dead = True
+        self._world.loop.thaw(self)
+        self.task.cancel()
+
+    def _on_exit(self, task):
+        self.link.dead = True
+        self._world.replicas.remove(self)
+        if not task.cancelled() and task.exception() and not self.may_fail:
+            self._world.loop.fail(task.exception())
+
+    def _narrate(self, logger, level, entry):
+        self._world.note(f"{self.name} logs {entry}")
+        raise structlog.DropEvent
+
+
+class World(contextlib.AbstractContextManager):
+    """`trace` is called with each line of the history. Other keywords are podberth's `Settings`."""
+
+    def __init__(self, seed=0, *, trace=None, checked=True, lease=LEASE, **settings):
+        self.dice = Random(seed)
+        self.trace = trace
+        self.latency = 0.004
+        self.settings = Settings({"podberth": STOCK}, "podberth", "", lease, **settings)
+        self.loop = VirtualLoop()
+        self.store = Store(self.loop)
+        self.server = Server(self.store)
+        self.checker = Checker(self.store, self.settings) if checked else None
+        self.replicas = []
+        self.calls = []
+        self.meddle = lambda call: None  # Hears of each request as it leaves.
+        self._started = 0
+
+    def __exit__(self, failed, *_):
+        self.checker = self.trace = None
+        for replica in self.replicas:
+            replica.kill()
+        with contextlib.suppress(Exception if failed else ()):
+            self.loop.run_for(0)
+
+    def start(self):
+        self._started += 1
+        self.replicas.append(Replica(self, f"replica-{self._started}"))
+        return self.replicas[-1]
+
+    def run(self, seconds):
+        self.loop.run_for(seconds)
+
+    def run_to(self, moment):
+        self.loop.run_for(moment - self.loop.now)
+
+    def come_to_rest(self, within):
+        """The third promise."""
+        give_up = self.loop.now + within
+        while left := next(self.checker.outstanding(), None):
+            if self.loop.now > give_up:
+                raise Broken(f"{within:g} s after the last fault, {left}")
+            self.run(1)
+
+    def hosts(self):
+        return {name: host_of(pod) for name, pod in self.store.pods.items()}
+
+    def writes(self, since=0):
+        """All but those to the Lease."""
+        return [
+            call for call in self.calls if call.method != "GET" and call.resource != "leases" and call.sent_at >= since
+        ]
+
+    def evictions(self):
+        """When each pod's eviction was sent, by name."""
+        return {call.name: call.sent_at for call in self.calls if call.removes_pod and call.status == 200}
+
+    def note(self, words):
+        if self.trace:
+            self.trace(f"{self.loop.now:9.4f}  {words}")
+
+    def on_send(self, call, fate):
+        self.calls.append(call)
+        if self.trace:
+            self.note(f"{call} is sent: {fate.name}")
+        if self.checker:
+            self.checker.on_send(call)
+        self.meddle(call)
+
+    def on_land(self, call, *, changed):
+        if self.trace:
+            self.note(f"{call} lands: {call.status}")
+        if changed and self.checker:
+            self.checker.on_stored(call)
