@@ -8,9 +8,8 @@ from enum import StrEnum
 
 from scheduler.model.errors import UserError
 from scheduler.model.groups import Budget
-from scheduler.model.labels import Labels
 from scheduler.model.pod import Pod
-from scheduler.placement.selector_index import SelectorIndex
+from scheduler.placement.budget_index import BudgetIndex
 
 
 class Verdict(StrEnum):
@@ -28,23 +27,6 @@ class Strain:
     allowed: int
     leaving: int  # Healthy pods only: a budget counts no others.
     verdict: Verdict
-
-
-class BudgetIndex:
-    def __init__(self, budgets: Iterable[Budget]) -> None:
-        self._budgets = list(budgets)
-        self._by_namespace: defaultdict[str, SelectorIndex[int]] = defaultdict(SelectorIndex)
-        self._known: dict[tuple[str, Labels], list[Budget]] = {}
-        for number, budget in enumerate(self._budgets):
-            self._by_namespace[budget.namespace].add(budget.selector, number)
-
-    def covering(self, pod: Pod) -> list[Budget]:
-        if pod.namespace not in self._by_namespace:
-            return []
-        if (found := self._known.get((pod.namespace, pod.labels))) is None:
-            candidates = (self._budgets[number] for number in self._by_namespace[pod.namespace].candidates(pod.labels))
-            found = self._known[pod.namespace, pod.labels] = [b for b in candidates if b.selector.matches(pod.labels)]
-        return found
 
 
 def strains(

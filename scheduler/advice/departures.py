@@ -7,7 +7,7 @@ from scheduler.eviction.clocks import Moment, sight
 from scheduler.eviction.deadline import arrival, derive_deadline, is_evictable
 from scheduler.model.node import Node
 from scheduler.model.pod import Pod
-from scheduler.model.taints import NO_EXECUTE, Taint, Toleration, tolerates
+from scheduler.model.taints import NO_EXECUTE, Taint, tolerates
 
 TOLERATES = "tolerates the taint"
 MIRROR = "a mirror pod"
@@ -21,7 +21,7 @@ class Fate:
     seconds: float | None  # Until it leaves. None if it stays.
     why: str
     taint: Taint | None = None
-    toleration: Toleration | None = None
+    preempted: bool = False
 
     @property
     def when(self) -> str:
@@ -63,7 +63,7 @@ def under_taints(before: Node, after: Node, pods: Iterable[Pod], moment: Moment)
             taint, toleration = deadline.taint, deadline.toleration
             why = f"tolerates {toleration}" if toleration else "no toleration"
             why += "" if taint not in before.taints else f"; {taint} is there already"
-            yield Fate(pod, round(max(deadline.at - moment.now, 0), 3), why, taint, toleration)
+            yield Fate(pod, round(max(deadline.at - moment.now, 0), 3), why, taint)
 
 
 def when_cleared(pods: Iterable[Pod], taint: Taint) -> Iterator[Fate]:

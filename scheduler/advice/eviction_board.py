@@ -11,7 +11,6 @@ from typing import Any
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from scheduler.advice.budgets import BudgetIndex
 from scheduler.eviction.clocks import Moment
 from scheduler.eviction.countdowns import Countdowns
 from scheduler.eviction.deadline import Deadline
@@ -20,6 +19,7 @@ from scheduler.model.groups import Budget
 from scheduler.model.kinds import Kind, Record
 from scheduler.model.node import Node
 from scheduler.model.pod import Pod
+from scheduler.placement.budget_index import BudgetIndex
 
 OVERDUE_SECONDS = 5  # A taint manager that is at work has acted by then, or has said why not.
 

@@ -9,10 +9,16 @@ from random import Random
 from msgspec.structs import replace
 
 from scheduler.advice.message import unschedulable_message
+from scheduler.model.kinds import Record
 from scheduler.model.pod import Pod
 from scheduler.model.taints import shortest_stay
 from scheduler.placement.cluster import Cluster
 from scheduler.placement.decision import Decision
+from scheduler.placement.gangs.fitting import fit_gang
+from scheduler.placement.gangs.roster import Gang
+from scheduler.placement.outlook import Outlook, is_placeable
+from scheduler.placement.preemption.prey import Preempt, Prey, Scope
+from scheduler.placement.preemption.search import Preemption
 from scheduler.placement.profile import STOCK, Profile
 from scheduler.placement.rules.node_affinity import NodeAffinity
 from scheduler.placement.rules.node_ports import NodePorts
@@ -51,45 +57,130 @@ class Landing:
         return self.outcome is Outcome.LANDS and self.evicted_after is None
 
 
+@dataclass(frozen=True)
+class Schedulers:
+    """How podberth is run. A pod that names none of its profiles is taken to be the stock scheduler's."""
+
+    profiles: Mapping[str, Profile]
+    preempt: Preempt = Preempt.OWN
+
+    def serves(self, pod: Pod) -> bool:
+        return pod.shape.scheduler_name in self.profiles
+
+    def profile_of(self, pod: Pod) -> Profile:
+        return self.profiles.get(pod.shape.scheduler_name, STOCK)
+
+
 class Booker:
-    def __init__(self, cluster: Cluster, profiles: Mapping[str, Profile], on_decision: Callable[[], None]) -> None:
+    def __init__(
+        self, cluster: Cluster, groups: Iterable[Record], schedulers: Schedulers, on_decision: Callable[[], None]
+    ) -> None:
+        """Only the PodGroups among `groups` are read."""
         self._cluster = cluster
-        self._profiles = profiles  # By scheduler name. Any other scheduler is taken to be stock.
+        self._schedulers = schedulers
         self._on_decision = on_decision
+        self._outlook = Outlook(
+            cluster, Scope(Preempt.OFF), groups, lambda pod: schedulers.serves(pod) and is_placeable(pod)
+        )
+        self._prey: dict[Preempt, Prey] = {}  # The schedulers differ in whose pods they preempt. Built when needed.
+        self._lowest = min((pod.shape.priority for pod in cluster.placed.values()), default=math.inf)
         self._dice = Random(0)  # The same question gets the same answer.
+        self._landings: dict[str, Landing] = {}  # By UID.
+        self._victims: list[tuple[Pod, Landing]] = []
         # The last refusal of each kind of pod, and the cluster's generation then. It goes for the replicas too.
         self._refusals: dict[Hashable, tuple[int, Outcome, str]] = {}
 
-    def settle(self, landings: Iterable[Landing]) -> list[Landing]:
-        """Place them by priority, then in the order given. Returns those that stay Pending."""
-        waiting = sorted(landings, key=lambda landing: -landing.pod.shape.priority)
-        while True:
+    def remove(self, pod: Pod) -> None:
+        self._outlook.remove(pod)
+        for prey in self._prey.values():
+            prey.replace(pod, None)
+
+    def settle(self, arriving: Iterable[Landing]) -> list[tuple[Pod, Landing]]:
+        """Place these and all that still wait: by priority, then by arrival. Returns who is preempted, and for whom."""
+        for landing in arriving:
+            self._landings[landing.pod.uid] = landing
+            if not landing.pod.node_name:
+                self._outlook.put(landing.pod)
+        waiting = sorted(self._landings.values(), key=lambda landing: -landing.pod.shape.priority)
+        generation = None
+        while generation != self._cluster.generation:  # A pod may have been waiting for one that came after it.
             generation = self._cluster.generation
-            for landing in waiting:
-                self._attempt(landing)
             waiting = [landing for landing in waiting if landing.outcome is Outcome.PENDING]
-            if self._cluster.generation == generation:  # Else a pod may have been waiting for one that came later.
-                return waiting
+            for landing in waiting:
+                if landing.outcome is Outcome.PENDING:  # Else it has just landed with its gang.
+                    self._attempt(landing)
+        victims, self._victims = self._victims, []
+        return victims
 
     def _attempt(self, landing: Landing) -> None:
-        cluster, pod = self._cluster, landing.pod
+        pod = landing.pod
         if pod.node_name:
             self._admit(landing)
-            return
-        if pod.shape.gates:
+        elif pod.shape.gates:
             landing.outcome, landing.message = Outcome.GATED, f"held by the gate {pod.shape.gates[0]}"
-            return
-        kind = (pod.shape, pod.namespace, pod.labels, pod.owner, pod.claims, pod.disks)
-        if (refusal := self._refusals.get(kind)) is None or refusal[0] != cluster.generation:
-            self._on_decision()
-            decision = Decision(cluster, pod, self._profiles.get(pod.shape.scheduler_name, STOCK))
-            if node := decision.choose(self._dice):
-                landing.outcome, landing.node, landing.message = Outcome.LANDS, node, ""
-                landing.evicted_after = decision.evicts_after(cluster.nodes.rows[node])
-                cluster.book(pod, node)
-                return
-            refusal = self._refusals[kind] = (cluster.generation, *_refusal(decision))
-        _, landing.outcome, landing.message = refusal
+        else:
+            gang = self._outlook.short_gang(pod)
+            kind = gang or (pod.shape, pod.namespace, pod.labels, pod.owner, pod.claims, pod.disks, pod.nominated_node)
+            if (known := self._refusals.get(kind)) is None or known[0] != self._cluster.generation:
+                self._on_decision()
+                if (refusal := self._place_gang(landing, gang) if gang else self._place(landing)) is None:
+                    return
+                known = self._refusals[kind] = (self._cluster.generation, *refusal)
+            _, landing.outcome, landing.message = known
+
+    def _place(self, landing: Landing) -> tuple[Outcome, str] | None:
+        outlook = self._outlook
+        decision = outlook.decide(landing.pod, self._schedulers.profile_of(landing.pod))
+        node = outlook.choose(decision, self._dice)
+        if node is None and self._may_hunt(landing) and (preemption := outlook.victims(decision)):
+            self._preempt(preemption)
+            node = preemption.node
+        if node is None:
+            return _refusal(decision)
+        self._land(landing, node)
+        return None
+
+    def _place_gang(self, landing: Landing, gang: Gang) -> tuple[Outcome, str] | None:
+        profile_of, preempt = self._schedulers.profile_of, self._may_hunt(landing)
+        fit = fit_gang(self._outlook, gang, profile_of, unschedulable_message, dice=self._dice, preempt=preempt)
+        if not fit.seats:
+            return Outcome.PENDING, fit.message
+        for preemption in fit.preemptions:
+            self._preempt(preemption)
+        for seat in fit.seats:
+            self._land(self._landings[seat.pod.uid], seat.node)
+        return None
+
+    def _may_hunt(self, landing: Landing) -> bool:
+        """Whether the pod might preempt. If so, the outlook is shown the victims that its scheduler may take."""
+        pod = landing.pod
+        is_unserved = landing.origin is Origin.WAITING and pod.not_scheduled is None
+        if pod.shape.priority <= self._lowest or is_unserved:
+            return False
+        mode = self._schedulers.preempt if self._schedulers.serves(pod) else Preempt.ALL
+        if mode not in self._prey:
+            prey = self._prey[mode] = Prey(self._cluster, Scope(mode, self._schedulers.profiles))
+            for uid, bound in self._cluster.placed.items():
+                if uid not in self._landings:
+                    prey.replace(None, bound)
+        self._outlook.prey = self._prey[mode]
+        return True
+
+    def _preempt(self, preemption: Preemption) -> None:
+        for pod in preemption.victims + preemption.leaving:
+            self.remove(pod)
+        landing = self._landings[preemption.pod.uid]
+        self._victims += [(pod, landing) for pod in preemption.victims if not pod.terminating]
+
+    def _land(self, landing: Landing, node: str) -> None:
+        pod, nodes = landing.pod, self._cluster.nodes
+        stay = shortest_stay(pod.shape.tolerations, nodes[nodes.rows[node]].taints)
+        landing.outcome, landing.node, landing.message = Outcome.LANDS, node, ""
+        landing.evicted_after = stay if stay < math.inf else None
+        self._outlook.nominations.forget(pod.uid)
+        self._cluster.book(pod, node)
+        if gang := self._outlook.roster.of.get(pod.uid):
+            gang.binding.add(pod.uid)
 
     def _admit(self, landing: Landing) -> None:
         """A pod with a `nodeName` meets no scheduler, only the kubelet's checks and the taint manager."""
@@ -101,10 +192,7 @@ class Booker:
         if blocks:
             landing.message = f"the kubelet of {pod.node_name} would refuse it: {blocks[0].detail(row)}"
             return
-        stay = shortest_stay(pod.shape.tolerations, cluster.nodes[row].taints)
-        landing.outcome, landing.node, landing.message = Outcome.LANDS, pod.node_name, ""
-        landing.evicted_after = stay if stay < math.inf else None
-        cluster.put(pod)
+        self._land(landing, pod.node_name)
 
 
 def _refusal(decision: Decision) -> tuple[Outcome, str]:

@@ -1,7 +1,7 @@
 """What a change would do, played through on a table of the cluster that is then thrown away."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -9,13 +9,14 @@ from msgspec.structs import replace
 
 from scheduler.advice.budgets import Strain, Verdict, strains
 from scheduler.advice.departures import Fate, is_bare, is_daemon, under_taints, when_cleared, workload_of
-from scheduler.advice.landings import Booker, Landing, Origin, Outcome
+from scheduler.advice.landings import Booker, Landing, Origin, Outcome, Schedulers
 from scheduler.eviction.clocks import Moment
+from scheduler.model.kinds import CLAIM, Record
 from scheduler.model.node import Node
 from scheduler.model.pod import Claim, Pod
 from scheduler.model.taints import Taint
 from scheduler.placement.cluster import Cluster
-from scheduler.placement.profile import Profile
+from scheduler.placement.rules.taint_toleration import untolerated
 
 
 class Rollout(NamedTuple):
@@ -37,11 +38,14 @@ class Change:
 @dataclass
 class Plan:
     change: Change
-    fates: list[Fate] = field(default_factory=list)  # Of the pods on the changed nodes.
+    fates: list[Fate] = field(
+        default_factory=list
+    )  # Of the pods on the changed nodes, and of those that are preempted.
     landings: list[Landing] = field(default_factory=list)
     budgets: list[Strain] = field(default_factory=list)
     lost: list[Pod] = field(default_factory=list)  # They leave, and no controller makes them again.
     unmade_claims: int = 0  # Claims that are yet to be made. They are assumed to get a volume wherever their pod lands.
+    may_return: int = 0  # Replacements that the stock scheduler, unlike podberth, may put back on the tainted node.
 
     @property
     def leaving(self) -> list[Fate]:
@@ -56,6 +60,7 @@ class Plan:
             "brokenBudgets": verdicts.count(Verdict.BROKEN),
             "blockingBudgets": verdicts.count(Verdict.BLOCKS),
             "lost": len(self.lost),
+            "preempted": sum(fate.preempted for fate in self.fates),
             "pending": outcomes.count(Outcome.PENDING),
             "unknown": outcomes.count(Outcome.UNKNOWN),
             "evictedAgain": sum(landing.evicted_after is not None for landing in self.landings),
@@ -67,47 +72,56 @@ def foresee(
     cluster: Cluster,
     change: Change,
     moment: Moment,
-    profiles: Mapping[str, Profile],
+    schedulers: Schedulers,
+    groups: Iterable[Record] = (),
     on_decision: Callable[[], None] = lambda: None,
 ) -> Plan:
     """It uses `cluster` up: afterwards that shows the state in which the change would leave it."""
-    plan = Plan(change, fates=[fate for node in change.nodes for fate in _fates(cluster, node, change, moment)])
+    fates = {fate.pod.uid: fate for node in change.nodes for fate in _fates(cluster, node, change, moment)}
     everyone = [*cluster.placed.values(), *cluster.unbound.values()]
     for node in change.nodes:
         cluster.put(node)
-    superseded = {pod.uid for rollout in change.rollouts for pod in rollout.old}
     for rollout in change.rollouts:
         for pod in rollout.old:
             cluster.remove(pod)
 
-    leaving = [fate for fate in plan.leaving if fate.pod.uid not in superseded]
-    plan.lost = [fate.pod for fate in leaving if is_bare(fate.pod)]
-    queue: list[Landing] = []
+    plan, booker = Plan(change), Booker(cluster, groups, schedulers, on_decision)
     arriving = _already_waiting(cluster)
     arriving += [Landing(pod, rollout.workload, Origin.NEW) for rollout in change.rollouts for pod in rollout.new]
-    landings: list[Landing] = []
-    booker = Booker(cluster, profiles, on_decision)
     # Pods that leave later keep their room while the first replacements are placed.
     for when in ("now", "later"):
-        wave = [fate.pod for fate in leaving if fate.when == when]
-        for pod in wave:
-            cluster.remove(pod)
-        arriving += [_replacement(pod) for pod in wave if not (is_bare(pod) or is_daemon(pod))]
-        plan.unmade_claims += sum(_drop_unmade_claims(cluster, landing) for landing in arriving if landing.pod.claims)
-        landings += arriving
-        queue, arriving = booker.settle(queue + arriving), []
+        gone = [fate.pod for uid, fate in fates.items() if fate.when == when and _is_bound(cluster, uid)]
+        gone.sort(key=lambda pod: (pod.namespace, pod.name))  # Replicas in a row share the engine's caches.
+        for pod in gone:
+            booker.remove(pod)
+        while gone or arriving:  # A victim's replacement may preempt in turn, each time a pod of lower priority.
+            plan.lost += filter(is_bare, gone)
+            arriving += [_replacement(pod) for pod in gone if not (is_bare(pod) or is_daemon(pod))]
+            plan.unmade_claims += sum(_drop_unmade_claims(cluster, item) for item in arriving if item.pod.claims)
+            plan.landings += arriving
+            victims = booker.settle(arriving)
+            for victim, landing in victims:
+                fates[victim.uid] = Fate(victim, 0, f"preempted for {landing.workload}", preempted=True)
+            gone, arriving = [victim for victim, _ in victims], []
 
-    plan.landings = list(filter(_is_news, landings))
-    unreplaced = {fate.pod.uid for fate in leaving}
-    unreplaced -= {landing.replaces.uid for landing in landings if landing.replaces and landing.lasts}
-    plan.budgets = strains(
-        cluster.budgets.values(),
-        everyone,
-        [fate.pod for fate in plan.leaving],
-        unreplaced,
-        waits=change.clears_for is not None,
-    )
+    plan.fates, plan.landings = list(fates.values()), list(filter(_is_news, plan.landings))
+    leaving = [fate.pod for fate in plan.leaving]
+    plan.may_return = sum(_may_return(cluster, fate) for fate in plan.leaving if not schedulers.serves(fate.pod))
+    replaced = {landing.replaces.uid for landing in plan.landings if landing.replaces and landing.lasts}
+    unreplaced = {pod.uid for pod in leaving} - replaced
+    plan.budgets = strains(cluster.budgets.values(), everyone, leaving, unreplaced, waits=change.clears_for is not None)
     return plan
+
+
+def _is_bound(cluster: Cluster, uid: str) -> bool:
+    return uid in cluster.placed and not cluster.is_booked(uid)
+
+
+def _may_return(cluster: Cluster, fate: Fate) -> bool:
+    pod, node = fate.pod, cluster.nodes.get(fate.pod.node_name)
+    if node is None or node.unschedulable or fate.preempted or is_bare(pod) or is_daemon(pod):
+        return False
+    return not untolerated(pod.shape.tolerations, node.taints)
 
 
 def _fates(cluster: Cluster, node: Node, change: Change, moment: Moment) -> Iterator[Fate]:
@@ -137,7 +151,8 @@ def _drop_unmade_claims(cluster: Cluster, landing: Landing) -> int:
         if claim.ephemeral:
             return True
         if (known := catalog.claims.get(f"{pod.namespace}/{claim.name}")) is None:
-            return pod.owner is not None and pod.owner.kind == "StatefulSet" and claim.name.endswith(f"-{pod.name}")
+            is_templated = landing.workload.startswith("statefulset/") and claim.name.endswith(f"-{pod.name}")
+            return is_templated and landing.origin is Origin.NEW and CLAIM.name not in cluster.unreadable
         return not (known.version or known.bound or catalog.is_delayed(known))
 
     if landing.origin is not Origin.WAITING:

@@ -10,12 +10,11 @@ import typer
 import yaml
 from msgspec.structs import replace
 
-from scheduler.advice.budgets import BudgetIndex
 from scheduler.advice.node_edits import choose_nodes
 from scheduler.advice.notation import parse_label, parse_selector, parse_taint
 from scheduler.advice.plan import Change
 from scheduler.cli import options, render
-from scheduler.cli.plan import make_plan, read_profiles
+from scheduler.cli.plan import PreemptMode, make_plan, read_schedulers
 from scheduler.cli.plan_view import plan_document, show_plan
 from scheduler.cli.sources import gather, on_cluster, progress
 from scheduler.kube.api import Api
@@ -27,6 +26,8 @@ from scheduler.model.taints import NO_SCHEDULE
 from scheduler.operations.clearing import Clearing, Progress
 from scheduler.operations.node_writes import Dedication, edit_node
 from scheduler.operations.snapshot import in_parallel
+from scheduler.placement.budget_index import BudgetIndex
+from scheduler.placement.preemption.prey import Preempt
 
 _GO_ON = "Run the same command again to go on, or add --undo to release the nodes."
 
@@ -47,6 +48,7 @@ def dedicate(
         float | None, typer.Option(min=0, metavar="SECONDS", help="Stop waiting for pods after this long.")
     ] = None,
     config: options.SchedulerConfig = None,
+    preempt: PreemptMode = Preempt.OWN,
     wide: options.Wide = False,
     output: options.Output = options.Format.TABLE,
     kubeconfig: options.Kubeconfig = None,
@@ -63,7 +65,7 @@ def dedicate(
     def say(*lines: str) -> None:
         render.show(*lines, stderr=as_json)
 
-    profiles = read_profiles(config)
+    schedulers = read_schedulers(config, preempt)
     sources = gather(None, kubeconfig=kubeconfig, context=context)
     credentials = sources.credentials
     assert credentials is not None
@@ -76,7 +78,7 @@ def dedicate(
     marks = ", ".join([f"taint {dedication.taint}", *(f"label {k}={v}" for k, v in dedication.labels.items())])
     say(f"Cluster: {sources.origin}", f"Release {subject}: remove {marks}" if undo else f"Dedicate {subject}: {marks}")
 
-    plan = make_plan(cluster, Change(edited, clears_for=None if undo else dedication.taint), sources, profiles)
+    plan = make_plan(cluster, Change(edited, clears_for=None if undo else dedication.taint), sources, schedulers)
     document: dict[str, object] = {"cluster": credentials.context, "plan": plan_document(plan)} if as_json else {}
     if not (as_json or undo):
         show_plan(plan, wide)

@@ -8,7 +8,6 @@ from typing import Annotated
 
 import typer
 from rich.console import Group, RenderableType
-from rich.live import Live
 from rich.text import Text
 
 from scheduler.advice.departures import workload_of
@@ -117,7 +116,7 @@ def _screen(view: _View, warnings: list[str]) -> Iterator[Callable[[Board, str],
     if view.as_json or not sys.stdout.isatty():
         yield reprint
     else:
-        with Live(console=render.console(), auto_refresh=False) as live:
+        with render.live() as live:
             yield redraw
 
 

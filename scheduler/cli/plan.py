@@ -1,12 +1,12 @@
 """`podberth plan`: what a taint or a new workload would do, before it is applied."""
 
-from collections.abc import Mapping
 from itertools import count
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from scheduler.advice.landings import Schedulers
 from scheduler.advice.node_edits import NodeEdit, choose_nodes
 from scheduler.advice.notation import parse_selector
 from scheduler.advice.plan import Change, Plan, foresee
@@ -17,7 +17,9 @@ from scheduler.manifests.config import read_config
 from scheduler.model.errors import UserError
 from scheduler.operations.applying import sort_out
 from scheduler.placement.cluster import Cluster
-from scheduler.placement.profile import Profile
+from scheduler.placement.preemption.prey import Preempt
+
+PreemptMode = Annotated[Preempt, typer.Option("--preempt", help="Whose pods podberth preempts, as given to run.")]
 
 
 def plan(
@@ -31,6 +33,7 @@ def plan(
     files: options.Files = None,
     live: options.Live = False,
     config: options.SchedulerConfig = None,
+    preempt: PreemptMode = Preempt.OWN,
     wide: options.Wide = False,
     output: options.Output = options.Format.TABLE,
     namespace: options.Namespace = None,
@@ -44,7 +47,7 @@ def plan(
         raise UserError("name the nodes, or select them with -l" if edit else "give --taint or --label for those nodes")
     if not (edit or files):
         raise UserError("nothing to plan: give NODE --taint K=V:EFFECT, or -f MANIFEST --live")
-    profiles = read_profiles(config)
+    schedulers = read_schedulers(config, preempt)
     sources = gather(files, live=live, kubeconfig=kubeconfig, context=context, namespace=namespace)
     application = sort_out(sources.records, sources.manifests, sources.listed if sources.credentials else None)
     cluster = sources.cluster(application.state)
@@ -66,7 +69,7 @@ def plan(
     elif not application.nodes:
         heading.append("The manifests add, move and remove no pod.")
 
-    foreseen = make_plan(cluster, Change(list(application.nodes.values()), rollouts), sources, profiles)
+    foreseen = make_plan(cluster, Change(list(application.nodes.values()), rollouts), sources, schedulers)
     if output is options.Format.JSON:
         render.print_json(plan_document(foreseen) | {"warnings": sources.warnings})
     else:
@@ -75,14 +78,14 @@ def plan(
     raise typer.Exit(1 if foreseen.harms else 0)
 
 
-def read_profiles(path: Path | None) -> Mapping[str, Profile]:
+def read_schedulers(path: Path | None, preempt: Preempt) -> Schedulers:
     config = read_config(path, None)
     for text in config.warnings:
         render.warn(text)
-    return config.profiles
+    return Schedulers(config.profiles, preempt)
 
 
-def make_plan(cluster: Cluster, change: Change, sources: Sources, profiles: Mapping[str, Profile]) -> Plan:
+def make_plan(cluster: Cluster, change: Change, sources: Sources, schedulers: Schedulers) -> Plan:
     with progress("Planning") as say, uncollected():
         decisions = count(1)
 
@@ -90,4 +93,4 @@ def make_plan(cluster: Cluster, change: Change, sources: Sources, profiles: Mapp
             if (done := next(decisions)) % 250 == 0:
                 say(f"Planning: {done:,} pods placed")
 
-        return foresee(cluster, change, sources.moment, profiles, on_decision)
+        return foresee(cluster, change, sources.moment, schedulers, sources.records, on_decision)

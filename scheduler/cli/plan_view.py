@@ -28,6 +28,7 @@ _HARMS = {
     "brokenBudgets": ("budget", "broken"),
     "blockingBudgets": ("budget", "in the way"),
     "lost": ("bare pod", "lost for good"),
+    "preempted": ("pod", "preempted"),
     "pending": ("pod", "left Pending"),
     "unknown": ("pod", "that podberth cannot judge"),
     "evictedAgain": ("pod", "placed only to be evicted"),
@@ -53,6 +54,7 @@ def plan_document(plan: Plan) -> dict[str, object]:
                 "leaves": fate.when,
                 "seconds": fate.seconds,
                 "taint": str(fate.taint) if fate.taint else None,
+                "preempted": fate.preempted,
                 "why": fate.why,
             }
             for fate in plan.fates
@@ -72,6 +74,7 @@ def plan_document(plan: Plan) -> dict[str, object]:
         "superseded": [
             {"namespace": pod.namespace, "name": pod.name} for rollout in plan.change.rollouts for pod in rollout.old
         ],
+        "mayReturn": plan.may_return,
         "unmadeClaims": plan.unmade_claims,
         "lost": [{"namespace": pod.namespace, "name": pod.name} for pod in plan.lost],
         "placements": [
@@ -95,8 +98,7 @@ def _fates(plan: Plan, wide: bool) -> Iterator[RenderableType]:
         yield from ["No pods are on these nodes."] if plan.change.nodes else []
         return
     counts = Counter(fate.when for fate in plan.fates)
-    now = "evicted" if plan.change.clears_for else "now"
-    yield cell(f"Leaving: {counts['now']:,} {now}, {counts['later']:,} later, {counts['never']:,} never", "bold")
+    yield cell(f"Leaving: {counts['now']:,} now, {counts['later']:,} later, {counts['never']:,} never", "bold")
     if not plan.leaving and not wide:
         yield f"All stay: {few(sorted({fate.why for fate in plan.fates}))}."
         return
@@ -152,9 +154,7 @@ def _whereabouts(group: list[Landing], wide: bool) -> Text:
     if first.outcome is not Outcome.LANDS:
         return Text.assemble(cell(*_OUTCOMES[first.outcome]), ": ", cell(first.message))
     counts = sorted(Counter(landing.node for landing in group).items(), key=lambda item: (-item[1], item[0]))
-    text = cell(
-        few([f"{name} ({n})" if len(group) > 1 else str(name) for name, n in counts], len(counts) if wide else 3)
-    )
+    text = cell(few([f"{name} ({n})" if n > 1 else str(name) for name, n in counts], len(counts) if wide else 3))
     if first.evicted_after is not None:
         text.append(f"; evicted from there after {duration(first.evicted_after)}", "bold red")
     return text
@@ -166,5 +166,10 @@ def _verdict(plan: Plan) -> Iterator[RenderableType]:
         yield f"The manifests remove {counted(count, 'present pod')} of {few(item.workload for item in rolled)}."
     if plan.unmade_claims:
         yield f"This assumes a volume on any node for {counted(plan.unmade_claims, 'new claim')}."
+    if plan.may_return:
+        pods = counted(plan.may_return, "pod")
+        yield cell(
+            f"kube-scheduler may put {pods} back where the taint evicts them: add it as NoSchedule too.", "yellow"
+        )
     harms = [f"{counted(count, _HARMS[kind][0])} {_HARMS[kind][1]}" for kind, count in plan.harms.items()]
     yield cell(f"Harm: {', '.join(harms)}.", "bold red") if harms else cell("No harm foreseen.", "bold green")

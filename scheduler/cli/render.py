@@ -8,6 +8,7 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import TypeVar
 
 from rich.console import Console, RenderableType
+from rich.live import Live
 from rich.table import Table
 from rich.text import Text
 
@@ -23,6 +24,17 @@ def console(*, stderr: bool = False) -> Console:
     """Into a pipe, lines are not wrapped."""
     is_terminal = (sys.stderr if stderr else sys.stdout).isatty()
     return Console(stderr=stderr, markup=False, highlight=False, emoji=False, width=None if is_terminal else _UNWRAPPED)
+
+
+def live(*, stderr: bool = False, passing: bool = False) -> Live:
+    """A display that is redrawn in place. It leaves `sys.stdout` and `sys.stderr` alone: others ask what they are."""
+    return Live(
+        console=console(stderr=stderr),
+        auto_refresh=passing,
+        transient=passing,
+        redirect_stdout=False,
+        redirect_stderr=False,
+    )
 
 
 def cell(value: object, style: str = "") -> Text:

@@ -6,8 +6,11 @@ import time
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
+
+from rich.spinner import Spinner
 
 from scheduler.cli import render
 from scheduler.eviction.clocks import Moment
@@ -40,7 +43,7 @@ class Sources:
     def origin(self) -> str:
         return f"{self.credentials.context} ({self.credentials.server})" if self.credentials else "from files"
 
-    @property
+    @cached_property
     def records(self) -> list[Record]:
         """The cluster's and the files'. An object in a file takes the place of the cluster's of the same name."""
         given: list[Record] = list(self.manifests.records) if self.manifests else []
@@ -126,8 +129,10 @@ def progress(first: str) -> Iterator[Callable[[str], None]]:
     if not sys.stderr.isatty():
         yield lambda text: None
         return
-    with render.console(stderr=True).status(render.cell(first)) as status:
-        yield lambda text: status.update(render.cell(text))
+    spinner = Spinner("dots", render.cell(first))
+    with render.live(stderr=True, passing=True) as display:
+        display.update(spinner)
+        yield lambda text: spinner.update(text=render.cell(text))
 
 
 def _load_into(sources: Sources, files: Sequence[str]) -> None:

@@ -8,12 +8,14 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 
-from scheduler.advice.budgets import BudgetIndex
 from scheduler.advice.departures import is_bare, why_spared
 from scheduler.kube.api import Api, KubeError, Refused
+from scheduler.model.errors import UserError
+from scheduler.model.kinds import NODE
 from scheduler.model.pod import Pod
 from scheduler.model.taints import Taint
 from scheduler.operations.snapshot import in_parallel, pods_on
+from scheduler.placement.budget_index import BudgetIndex
 
 # Schedulers learn of the taint through a watch. Until they have, a replacement could land on these very nodes.
 SETTLE_SECONDS = 1.0
@@ -71,7 +73,13 @@ class Clearing:
         for pod in pods:
             if not pod.terminating and pod.uid not in progress.stuck:
                 lines[pod.namespace, pod.labels, pod.ready, pod.phase].append(pod)
+        await in_parallel(self._check_taint, {pod.node_name for line in lines.values() for pod in line})
         await in_parallel(self._evict_in_turn, lines.values())
+
+    async def _check_taint(self, name: str) -> None:
+        """A budget can hold us for hours, and in that time someone may have released the node."""
+        if self._taint not in NODE.decode(await self._api.request("GET", f"{NODE.path}/{name}")).taints:
+            raise UserError(f"stopped evicting: the taint {self._taint} has been taken off node {name}")
 
     def _objection(self, pod: Pod) -> str:
         if is_bare(pod):

@@ -2,24 +2,21 @@
 
 import asyncio
 import json
-import os
-import pty
-import subprocess
 from collections import Counter
 
 import pytest
 import yaml
 
-from scheduler.advice.budgets import BudgetIndex
 from scheduler.kube.client import Client
 from scheduler.kube.credentials import Credentials
+from scheduler.model.errors import UserError
 from scheduler.model.taints import Taint
 from scheduler.operations.clearing import Clearing
 from scheduler.operations.node_writes import Dedication, edit_node
+from scheduler.placement.budget_index import BudgetIndex
 from scheduler.sandbox import kubelet
-from scheduler.sandbox.podberth_process import COMMAND
 from tests.e2e.support import build
-from tests.e2e.support.background import in_background, interrupt
+from tests.e2e.support.background import in_background, interrupt, on_terminal
 from tests.e2e.support.budgets import protect
 from tests.e2e.support.podberth import run_command
 
@@ -40,6 +37,10 @@ def with_api(cluster, work):
             return await work(api)
 
     return asyncio.run(connected())
+
+
+def clearing_of(api, node):
+    return Clearing(api, [node], Taint("a", "b", "NoSchedule"), BudgetIndex([]), force=True)
 
 
 def pod_history(cluster, since):
@@ -127,8 +128,23 @@ def test_daemon_mirror_and_bare_pods_are_treated_as_drain_treats_them(cluster):
     assert names(cluster) == before - {"debug"}
 
 
+def test_it_stops_evicting_when_someone_releases_the_node(cluster):
+    [node] = cluster.add_nodes(build.node("a", taints=["a=b:NoSchedule"]))
+    cluster.create(build.pod("web", nodeName=node))
+    protect(cluster, "web", 1, minAvailable=1)
+
+    def on_round(progress):
+        cluster.untaint(node, "a=b:NoSchedule")
+        cluster.resource("policy/v1", "PodDisruptionBudget").delete("web", cluster.namespace)
+        return True
+
+    with pytest.raises(UserError, match="taken off node a"):
+        with_api(cluster, lambda api: clearing_of(api, node).run(on_round))
+    assert names(cluster) == {"web"}
+
+
 def test_a_pod_that_returns_past_the_taint_is_not_evicted_again(cluster):
-    [node] = cluster.add_nodes(build.node("a"))
+    [node] = cluster.add_nodes(build.node("a", taints=["a=b:NoSchedule"]))
     # It lingers while it terminates, so that its replacement is there before `dedicate` could finish.
     cluster.create(build.deployment("pinned", 1, nodeName=node, annotations={kubelet.ANNOTATION: kubelet.IGNORE}))
     cluster.wait_bound("pinned")
@@ -137,7 +153,7 @@ def test_a_pod_that_returns_past_the_taint_is_not_evicted_again(cluster):
         return not progress.stuck
 
     async def clear(api):
-        clearing = Clearing(api, [node], Taint("a", "b", "NoSchedule"), BudgetIndex([]), force=False)
+        clearing = clearing_of(api, node)
         await asyncio.wait_for(clearing.run(on_round), 30)
         return clearing.progress
 
@@ -148,7 +164,7 @@ def test_a_pod_that_returns_past_the_taint_is_not_evicted_again(cluster):
 
 
 def test_a_pod_made_again_under_the_same_name_survives_an_old_eviction(cluster):
-    [node] = cluster.add_nodes(build.node("a"))
+    [node] = cluster.add_nodes(build.node("a", taints=["a=b:NoSchedule"]))
     cluster.add_nodes(build.node("b"))
     cluster.create(build.pod("db-0", nodeName=node))
 
@@ -162,23 +178,22 @@ def test_a_pod_made_again_under_the_same_name_survives_an_old_eviction(cluster):
             return await send(method, path, *rest, **options)
 
         api.request = request
-        await Clearing(api, [node], Taint("a", "b", "NoSchedule"), BudgetIndex([]), force=True).run(lambda _: True)
+        await clearing_of(api, node).run(lambda _: True)
 
     with_api(cluster, clear)
     assert cluster.placement() == {"b": 1}
 
 
-@pytest.mark.parametrize(("answer", "status", "taints"), [("y", 0, ["a=b:NoSchedule"]), ("", 1, [])])
-def test_it_names_the_cluster_and_asks(cluster, answer, status, taints):
+@pytest.mark.parametrize(
+    ("answer", "ending", "status", "taints"), [("y", "Done", 0, ["a=b:NoSchedule"]), ("", "Nothing was changed", 1, [])]
+)
+def test_it_names_the_cluster_and_asks(cluster, answer, ending, status, taints):
     [node] = cluster.workers(1)
-    keyboard, terminal = pty.openpty()
-    os.write(keyboard, f"{answer}\n".encode())
-    command = [*COMMAND, "dedicate", node, "--taint", "a=b", "--kubeconfig", cluster.kubeconfig]
-    result = subprocess.run(command, stdin=terminal, capture_output=True, text=True)
-    os.close(keyboard)
-    os.close(terminal)
-    assert f"Go ahead on {Credentials.load(cluster.kubeconfig).context}?" in result.stdout
-    assert (result.returncode, cluster.taints(node)) == (status, taints)
+    arguments = ["dedicate", node, "--taint", "a=b"]
+    with on_terminal(*arguments, kubeconfig=cluster.kubeconfig, typed=f"{answer}\n") as (process, expect):
+        expect(f"Go ahead on {Credentials.load(cluster.kubeconfig).context}?")
+        expect(ending)
+        assert (process.wait(), cluster.taints(node)) == (status, taints)
 
 
 def test_it_changes_nothing_without_consent_or_over_anothers_taint(cluster):

@@ -4,7 +4,7 @@ import json
 import time
 
 from tests.e2e.support import build
-from tests.e2e.support.background import in_background, interrupt
+from tests.e2e.support.background import in_background, interrupt, on_terminal
 from tests.e2e.support.budgets import protect
 from tests.e2e.support.podberth import run_command
 from tests.e2e.support.waiting import eventually
@@ -24,7 +24,6 @@ def test_it_shows_podberths_deadline_and_the_budget_that_holds_a_pod(cluster, st
     cluster.create(build.pod("keeper", tolerations=[build.toleration("drain")]))
     cluster.wait_running("patient")
     protect(cluster, "web", 1, minAvailable=1)
-    time.sleep(1)  # The API dates a pod's arrival to the second.
     before = time.monotonic()
     cluster.taint(node, "drain:NoExecute")
     eventually(lambda: cluster.events("TaintEvictionHeld") and cluster.events("TaintCountdownStarted"), "the Events")
@@ -39,6 +38,10 @@ def test_it_shows_podberths_deadline_and_the_budget_that_holds_a_pod(cluster, st
     assert found["patient"]["toleration"] == "drain Exists:NoExecute for 600s"
     assert found["web"]["state"] == "held"
     assert "budget" in found["web"]["heldBy"]
+    with on_terminal("evictions", "-w", "-n", cluster.namespace, kubeconfig=cluster.kubeconfig) as (_, expect):
+        expect("9m")
+        cluster.untaint(node, "drain:NoExecute")
+        expect("is to be evicted")
 
 
 def test_watch_follows_a_countdown_that_nobody_acts_on(cluster):

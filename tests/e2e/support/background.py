@@ -1,6 +1,8 @@
 """A one-off command that runs while the test goes on."""
 
 import contextlib
+import os
+import pty
 import signal
 import subprocess
 
@@ -8,11 +10,11 @@ from scheduler.sandbox.podberth_process import COMMAND
 
 
 @contextlib.contextmanager
-def in_background(*arguments, kubeconfig):
+def in_background(*arguments, kubeconfig, **streams):
     """Yields the `Popen`, with both outputs on `stdout`. It is killed at the end, so a failing test cannot hang."""
     with subprocess.Popen(
         [*COMMAND, *arguments, "--kubeconfig", kubeconfig],
-        stdout=subprocess.PIPE,
+        **{"stdout": subprocess.PIPE} | streams,
         stderr=subprocess.STDOUT,
         text=True,
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # A shell's background job ignores it.
@@ -28,3 +30,26 @@ def interrupt(process):
     process.send_signal(signal.SIGINT)
     rest = process.stdout.read()
     return process.wait(), rest
+
+
+@contextlib.contextmanager
+def on_terminal(*arguments, kubeconfig, typed=""):
+    """Yields the `Popen`, and a function that reads the screen until some text shows."""
+    user, terminal = pty.openpty()
+    os.write(user, typed.encode())
+    seen = bytearray()
+
+    def expect(text):
+        while text.encode() not in seen:
+            try:
+                chunk = os.read(user, 65536)
+            except OSError:  # Linux's way to say that the command has ended.
+                chunk = b""
+            assert chunk, f"{text!r} is not in {seen.decode(errors='replace')}"
+            seen.extend(chunk)
+
+    env = os.environ | {"TERM": "xterm", "COLUMNS": "200"}
+    with in_background(*arguments, kubeconfig=kubeconfig, stdin=terminal, stdout=terminal, env=env) as process:
+        os.close(terminal)
+        yield process, expect
+    os.close(user)

@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 from scheduler.model.errors import UserError
+from scheduler.model.gang import MINIMUM_LABEL, NAME_LABEL
 from tests.e2e.support import build
 from tests.e2e.support.budgets import budget
 
@@ -103,6 +104,17 @@ def test_a_replacement_that_can_only_return_to_the_taint_is_harm(plan):
     assert found["harms"] == {"evictedAgain": 1}
 
 
+def test_the_stock_scheduler_may_return_a_pod_unless_no_schedule_bars_it(plan):
+    options = {"tolerations": [build.toleration("drain", seconds=30)]}
+    state = [
+        *NODES,
+        running("a-1", "n1", **options),
+        running("b-1", "n1", schedulerName="default-scheduler", **options),
+    ]
+    assert plan(state, *DRAIN)["mayReturn"] == 1
+    assert plan(state, *DRAIN, "--taint", "drain=yes:NoSchedule")["mayReturn"] == 0
+
+
 def test_a_pod_that_cannot_be_judged_is_not_called_safe(plan):
     found = plan([*NODES, running("gpu-1", "n1", resourceClaims=[{"name": "gpu"}])], *DRAIN)
     assert found["harms"] == {"unknown": 1}
@@ -196,6 +208,32 @@ def test_config_applies_to_the_pods_that_name_its_profile(plan):
     for scheduler, node in (("podberth", "n1"), ("default-scheduler", "n2")):
         found = plan(state, "--config", config, apply=[build.deployment("web", 1, schedulerName=scheduler)])
         assert list(landed(found).values()) == [node]
+
+
+def test_victims_are_named_and_their_replacements_placed_in_turn(plan):
+    state = [*NODES, running("low-1", "n1", cpu="2"), running("peer-1", "n2", cpu="2", priority=9)]
+    found = plan([*state, budget("low", minAvailable=1)], apply=[build.pod("big", cpu="3", priority=9)])
+    assert [(pod["name"], pod["why"]) for pod in found["pods"]] == [("low-1", "preempted for pod/big")]
+    assert landed(found) == {"big": "n1", "low-1": "n2"}
+    assert found["harms"] == {"preempted": 1, "brokenBudgets": 1}
+
+
+@pytest.mark.parametrize(
+    ("scheduler", "flags", "node"),
+    [("podberth", (), None), ("podberth", ("--preempt", "all"), "n1"), ("default-scheduler", (), "n1")],
+)
+def test_each_scheduler_preempts_only_the_pods_that_it_may(plan, scheduler, flags, node):
+    state = [NODES[0], running("low-1", "n1", cpu="3", schedulerName="default-scheduler")]
+    found = plan(state, *flags, apply=[build.pod("big", cpu="3", priority=9, schedulerName=scheduler)])
+    assert landed(found)["big"] == node
+
+
+@pytest.mark.parametrize(("minimum", "placed"), [(2, 2), (3, 0)])
+def test_a_gang_lands_with_its_minimum_or_not_at_all(plan, minimum, placed):
+    labels = {NAME_LABEL: "train", MINIMUM_LABEL: str(minimum)}
+    found = plan(NODES, apply=[build.deployment("train", 3, cpu="3", labels=labels)])
+    assert found["harms"] == {"pending": 3 - placed}
+    assert ("gang train needs 3 pods at once" in found["placements"][-1]["message"]) == (not placed)
 
 
 def test_the_table_stays_short_and_shows_names_as_text(command):
