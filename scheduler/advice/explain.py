@@ -1,22 +1,29 @@
 """Why a pod goes where it goes, or nowhere: the engine's own decision, put into words."""
 
 import math
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from scheduler.advice.fixes import Draft, Fix, smallest_fix
+from scheduler.advice.landings import Schedulers
 from scheduler.advice.lint import Finding, Linter, Severity
 from scheduler.advice.message import describe_miss, unschedulable_message
 from scheduler.advice.nearest import nearest_first, nearest_miss
+from scheduler.model.gang import GangKey
+from scheduler.model.kinds import Record
 from scheduler.model.pod import Pod
 from scheduler.model.taints import NO_EXECUTE, NO_SCHEDULE, governing, stay_seconds
 from scheduler.placement.cluster import Cluster
 from scheduler.placement.decision import Decision
-from scheduler.placement.profile import STOCK, Profile
+from scheduler.placement.gangs.fitting import GangFit, fit_gang
+from scheduler.placement.outlook import Outlook, is_placeable
+from scheduler.placement.preemption.prey import Preempt, Scope
+from scheduler.placement.preemption.search import Preemption
 from scheduler.placement.rules.taint_toleration import untolerated
 
 # What a kubelet checks before it starts a pod that no scheduler has seen.
@@ -74,22 +81,28 @@ class Explanation:
     notes: list[str] = field(default_factory=list)
     verdicts: list[Verdict] = field(default_factory=list)  # The best first; then the blocked, the nearest first.
     findings: list[Finding] = field(default_factory=list)
+    preemptions: list[Preemption] = field(default_factory=list)  # What would make room for it, or for its gang.
     fix: Fix | None = None
     fix_sought: bool = False
 
 
 class Explainer:
-    def __init__(self, cluster: Cluster, profile_of: Callable[[Pod], Profile] = lambda pod: STOCK) -> None:
-        self._cluster = cluster
-        self._profile_of = profile_of
-        self._linter = Linter(cluster)
+    def __init__(self, cluster: Cluster, schedulers: Schedulers, groups: Sequence[Record] = ()) -> None:
+        """Only the PodGroups among `groups` are read."""
+        self._cluster, self._schedulers, self._groups = cluster, schedulers, groups
+        self._linter = Linter(cluster, schedulers.profiles)
+        self._outlooks: dict[Preempt, Outlook] = {}
+        self._gang_fits: dict[GangKey, GangFit] = {}
 
     def explain(self, subject: Subject, *, by_node: bool = True, with_fix: bool = True) -> Explanation:
-        """Judges the pod alone, and as if it were not yet placed. The cluster is left as it was."""
+        """Judges the pod as if it were not yet placed, and alone but for its gang. The cluster is left as it was."""
         cluster, pod = self._cluster, subject.pod
-        with _lifted(cluster, pod):
-            decision = Decision(cluster, replace(pod, node_name=""), self._profile_of(pod))
-            answer = Explanation(subject, decision.choose(), "", len(decision.feasible.rows), len(cluster.nodes))
+        outlook = self._outlook_for(pod)
+        gang_fit = self._gang_fit(outlook, pod)
+        decide = partial(outlook.decide, profile=self._schedulers.profile_of(pod))
+        with _lifted(outlook, pod):
+            decision = decide(replace(pod, node_name=""))
+            answer = Explanation(subject, outlook.choose(decision), "", len(decision.feasible.rows), len(cluster.nodes))
             answer.notes = [*subject.notes, *_notes(cluster, subject)]
             if subject.pinned:
                 answer.summary = answer.message = _refusal_by_kubelet(decision, pod)
@@ -101,21 +114,53 @@ class Explainer:
                 answer.verdicts = _verdicts(decision)
                 found = self._linter.findings(pod, pinned=subject.pinned)
                 answer.findings = [finding for finding in found if finding.severity is not Severity.NOTE]
+            if gang_fit:
+                _add_gang(answer, gang_fit)
+            elif not pod.node_name and (preemption := outlook.victims(decision)):
+                answer.preemptions = [preemption]
             if with_fix and answer.nearest and (draft := subject.draft()):
-                answer.fix, answer.fix_sought = smallest_fix(decision, draft), True
+                answer.fix, answer.fix_sought = smallest_fix(decision, draft, decide), True
         return answer
+
+    def _outlook_for(self, pod: Pod) -> Outlook:
+        """The stock scheduler preempts anyone's pods, and knows no gangs."""
+        schedulers = self._schedulers
+        mode = schedulers.preempt if schedulers.serves(pod) else Preempt.ALL
+        if mode not in self._outlooks:
+            scope = Scope(mode, schedulers.profiles)
+            self._outlooks[mode] = Outlook(
+                self._cluster, scope, self._groups, lambda other: schedulers.serves(other) and is_placeable(other)
+            )
+        return self._outlooks[mode]
+
+    def _gang_fit(self, outlook: Outlook, pod: Pod) -> GangFit | None:
+        if (gang := outlook.short_gang(pod)) is None:
+            return None
+        if gang.key not in self._gang_fits:
+            self._gang_fits[gang.key] = fit_gang(outlook, gang, self._schedulers.profile_of, unschedulable_message)
+        return self._gang_fits[gang.key]
 
 
 @contextmanager
-def _lifted(cluster: Cluster, pod: Pod) -> Iterator[None]:
-    placed = cluster.placed.get(pod.uid)
+def _lifted(outlook: Outlook, pod: Pod) -> Iterator[None]:
+    placed = outlook.cluster.placed.get(pod.uid)
     if placed:
-        cluster.remove(placed)
+        outlook.remove(placed)
     try:
         yield
     finally:
         if placed:
-            cluster.put(placed)
+            outlook.put(placed)
+
+
+def _add_gang(answer: Explanation, fit: GangFit) -> None:
+    answer.preemptions = fit.preemptions
+    if not fit.message:
+        answer.notes.append(f"Its gang has room for the {len(fit.seats):,} that must start together.")
+    elif answer.node is None:
+        answer.notes.append(f"Its {fit.message}")
+    else:
+        answer.node, answer.message, answer.summary = None, fit.message, f"Its {fit.message}"
 
 
 def _verdicts(decision: Decision) -> list[Verdict]:
@@ -150,6 +195,8 @@ def _notes(cluster: Cluster, subject: Subject) -> Iterator[str]:
         yield "nodeName skips the scheduler. The tables show what the scheduler would do without it."
     elif pod.node_name:
         yield f"It is on {pod.node_name} now, and is judged as if it were not yet placed."
+    if pod.nominated_node and not pod.node_name:
+        yield f"It is nominated for {pod.nominated_node}, and goes there once that has room."
     if pod.terminating:
         yield "It is being deleted."
     if pod.shape.gates:

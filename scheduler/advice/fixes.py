@@ -3,6 +3,7 @@
 from collections.abc import Callable, Hashable, Iterator
 from copy import deepcopy
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 from typing import Any
 
@@ -13,6 +14,7 @@ from scheduler.advice.nearest import nearest_first
 from scheduler.model.errors import UserError
 from scheduler.model.kinds import POD
 from scheduler.model.node import Node
+from scheduler.model.pod import Pod
 from scheduler.model.taints import CORDON
 from scheduler.placement.decision import Decision
 
@@ -41,7 +43,7 @@ class Fix:
     uncordon: bool
 
 
-def smallest_fix(decision: Decision, draft: Draft) -> Fix | None:
+def smallest_fix(decision: Decision, draft: Draft, decide: Callable[[Pod], Decision]) -> Fix | None:
     """For a pod that fits nowhere. It may put a node into the cluster and back, so ask the decision first."""
     if decision.error or any(block.nodes is None for block in decision.blocks):
         return None
@@ -49,13 +51,14 @@ def smallest_fix(decision: Decision, draft: Draft) -> Fix | None:
     admitted = draft.admitted(typed)["spec"]
     rows = list(islice(_unlike_rows(decision), MOST_NODES_TRIED))
     offers = [(decision.cluster.nodes[row], edits_for(decision, row, typed, admitted)) for row in rows]
+    fits = partial(_fits, decision, draft, decide)
     best: tuple[float, Node, list[Edit]] | None = None
     for node, edits in offers:
-        if len(edits) > _MOST_EDITS or not _fits(decision, draft, node, edits):
+        if len(edits) > _MOST_EDITS or not fits(node, edits):
             continue
         for edit in sorted(edits, key=lambda edit: -edit.cost):
             fewer = [other for other in edits if other is not edit]
-            if fewer and _fits(decision, draft, node, fewer):
+            if fewer and fits(node, fewer):
                 edits = fewer
         cost = sum(edit.cost for edit in edits)
         if best is None or cost < best[0]:
@@ -90,7 +93,7 @@ def _edited(spec: Spec, edits: list[Edit]) -> Spec:
     return spec
 
 
-def _fits(decision: Decision, draft: Draft, node: Node, edits: list[Edit]) -> bool:
+def _fits(decision: Decision, draft: Draft, decide: Callable[[Pod], Decision], node: Node, edits: list[Edit]) -> bool:
     cluster = decision.cluster
     try:
         changed = POD.convert(draft.admitted(_edited(draft.document["spec"], edits)))
@@ -100,7 +103,7 @@ def _fits(decision: Decision, draft: Draft, node: Node, edits: list[Edit]) -> bo
     if uncordons := any(edit.uncordons for edit in edits):
         cluster.put(replace(node, unschedulable=False, taints=tuple(it for it in node.taints if it != CORDON)))
     try:
-        return bool(Decision(cluster, pod, decision.profile).feasible.mask[cluster.nodes.rows[node.name]])
+        return bool(decide(pod).feasible.mask[cluster.nodes.rows[node.name]])
     finally:
         if uncordons:
             cluster.put(node)

@@ -1,19 +1,20 @@
 """`podberth explain`: why here, and why not there."""
 
-from collections.abc import Hashable
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from scheduler.advice.explain import Explainer, Subject
+from scheduler.advice.explain import Explainer
 from scheduler.advice.notation import parse_selector
 from scheduler.cli import explain_json, options, render
 from scheduler.cli.explain_view import show_answers
+from scheduler.cli.plan import PreemptMode, read_schedulers
 from scheduler.cli.sources import gather, on_cluster, progress
 from scheduler.manifests.policies import POLICY_KINDS
 from scheduler.model.errors import UserError
 from scheduler.model.kinds import Record
 from scheduler.operations.subjects import Finder, LiveCluster
+from scheduler.placement.preemption.prey import Preempt
 
 if TYPE_CHECKING:
     from scheduler.kube.credentials import Credentials
@@ -33,6 +34,8 @@ def explain(
     namespace: options.Namespace = None,
     all_namespaces: options.AllNamespaces = False,
     selector: options.PodSelector = None,
+    config: options.SchedulerConfig = None,
+    preempt: PreemptMode = Preempt.OWN,
     output: options.Output = options.Format.TABLE,
     wide: options.Wide = False,
     kubeconfig: options.Kubeconfig = None,
@@ -42,6 +45,7 @@ def explain(
     wanted = parse_selector(selector)
     if target and (len(target) > 2 or selector):
         raise UserError("name one pod or workload, or choose pods with -l")
+    schedulers = read_schedulers(config, preempt)
     sources = gather(files, live=live, kubeconfig=kubeconfig, context=context, namespace=namespace)
     records = sources.records
     with progress("Placing the pods on their nodes"):
@@ -55,20 +59,13 @@ def explain(
         subjects = finder.waiting(within, wanted, given_too=not namespace)
     if subjects and not len(cluster.nodes) and not sources.credentials:
         render.warn("the files hold no node: add `kubectl get nodes,pods -A -o json` as a file, or --live")
-    explainer = Explainer(cluster)
+    explainer = Explainer(cluster, schedulers, records)
     if output is options.Format.JSON:
         explain_json.print_answers(explainer, subjects)
     elif subjects:
-        show_answers(explainer, _alike(subjects), wide=wide)
+        show_answers(explainer, render.grouped(subjects, lambda subject: subject.likeness), wide=wide)
     else:
         render.show(f"No pod is waiting for a node{f' in namespace {within}' if within else ''}. Name one to judge it.")
-
-
-def _alike(subjects: list[Subject]) -> list[list[Subject]]:
-    groups: dict[Hashable, list[Subject]] = {}
-    for subject in subjects:
-        groups.setdefault(subject.likeness, []).append(subject)
-    return list(groups.values())
 
 
 def _live(credentials: "Credentials") -> LiveCluster:

@@ -42,6 +42,10 @@ def _answer(answer: Explanation) -> dict[str, Any]:
         "gates": subject.pod.shape.gates,
         "notes": answer.notes,
         "findings": list(map(asdict, answer.findings)),
+        "preemptions": [
+            {"node": item.node, "victims": [pod.key for pod in item.victims], "pastBudget": item.violations}
+            for item in answer.preemptions
+        ],
         "fix": answer.fix and asdict(answer.fix),
         "nodes": list(map(_verdict, sorted(answer.verdicts, key=lambda verdict: verdict.node))),
     }

@@ -1,7 +1,7 @@
 """The tables of `explain`. Like nodes share a row, so that an answer stays short on any cluster."""
 
 import shlex
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Iterator
 
 from rich.console import RenderableType
 from rich.text import Text
@@ -9,8 +9,9 @@ from rich.text import Text
 from scheduler.advice.explain import Explainer, Explanation, Subject, Verdict, why_it_wins
 from scheduler.advice.fixes import Fix
 from scheduler.cli.lint_view import finding_lines
-from scheduler.cli.render import MOST_ROWS, bar, cell, counted, duration, few, show, table
+from scheduler.cli.render import MOST_ROWS, bar, cell, counted, duration, few, grouped, short_table, show, table
 from scheduler.manifests.yaml_text import as_yaml
+from scheduler.placement.preemption.search import Preemption
 
 MOST_IN_FULL = 3
 _MOST_BLOCKED_ROWS = 10
@@ -27,7 +28,7 @@ def show_answers(explainer: Explainer, groups: list[list[Subject]], *, wide: boo
         show(*[""] * bool(index), *_in_full(answer, _title(group), wide))
         if answer.fix:
             _show_fix(answer.fix, answer.subject)
-        elif answer.fix_sought:
+        elif answer.fix_sought and not answer.preemptions:
             show("", "No small change to the pod makes it fit: the nodes, or the pods on them, have to change.")
 
 
@@ -41,7 +42,12 @@ def _overview(explainer: Explainer, groups: list[list[Subject]], wide: bool) -> 
         gates = group[0].pod.shape.gates
         why = f"held by the gate {gates[0]}" if gates else answer.nearest or answer.summary
         fits = f"{answer.feasible_count:,}/{answer.node_count:,}"
-        return [_title(group), fits, answer.node or cell("none", "red"), why]
+        nowhere = (
+            cell(f"{answer.preemptions[0].node}, by preemption", "yellow")
+            if answer.preemptions
+            else cell("none", "red")
+        )
+        return [_title(group), fits, answer.node or nowhere, why]
 
     shown = groups if wide else groups[:MOST_ROWS]
     yield table(["POD", "FITS", "WOULD GO TO", "NEAREST MISS"], map(row, shown), right=["FITS"])
@@ -52,7 +58,8 @@ def _overview(explainer: Explainer, groups: list[list[Subject]], wide: bool) -> 
 
 def _in_full(answer: Explanation, title: str, wide: bool) -> Iterator[RenderableType]:
     if answer.node is None:
-        yield cell(f"{title} {'would not run' if answer.subject.pinned else 'fits no node'}.", "bold red")
+        outcome = "would wait for its gang" if answer.feasible_count else "fits no node"
+        yield cell(f"{title} {'would not run' if answer.subject.pinned else outcome}.", "bold red")
         yield answer.summary
         if answer.nearest:
             yield f"Nearest miss: {answer.nearest}."
@@ -62,6 +69,8 @@ def _in_full(answer: Explanation, title: str, wide: bool) -> Iterator[Renderable
         fits = f"fits {answer.feasible_count:,} of {counted(answer.node_count, 'node')}"
         yield cell(f"{title} {fits}, and would go to {answer.node}.", "bold green")
     yield from answer.notes
+    if answer.preemptions:
+        yield from _victims(answer.preemptions, wide)
     if open_to_it := answer.verdicts[: answer.feasible_count]:
         yield from ("", *_scores(open_to_it, wide))
     if blocked := answer.verdicts[answer.feasible_count :]:
@@ -72,11 +81,19 @@ def _in_full(answer: Explanation, title: str, wide: bool) -> Iterator[Renderable
         yield from finding_lines(finding)
 
 
-def _grouped(verdicts: list[Verdict], key: Callable[[Verdict], Hashable]) -> list[list[Verdict]]:
-    groups: dict[Hashable, list[Verdict]] = {}
-    for verdict in verdicts:
-        groups.setdefault(key(verdict), []).append(verdict)
-    return list(groups.values())
+def _victims(preemptions: list[Preemption], wide: bool) -> Iterator[RenderableType]:
+    victims = [pod for preemption in preemptions for pod in preemption.victims]
+    nodes = few(dict.fromkeys(preemption.node for preemption in preemptions))
+    if leaving := [pod.key for preemption in preemptions for pod in preemption.leaving]:
+        yield f"It waits for pods that are already preempted to leave {nodes}: {few(leaving)}."
+    if victims:
+        past_budget = sum(preemption.violations for preemption in preemptions)
+        warning = f", {past_budget:,} of them past a disruption budget" if past_budget else ""
+        yield from ("", cell(f"It would preempt {counted(len(victims), 'pod')} on {nodes}{warning}:", "bold yellow"))
+        headers = ["VICTIM", "PRIORITY", "NODE"]
+        yield from short_table(
+            headers, victims, lambda pod: [pod.key, pod.shape.priority, pod.node_name], wide, right=headers[1:2]
+        )
 
 
 def _names(group: list[Verdict], most: int) -> str:
@@ -84,7 +101,7 @@ def _names(group: list[Verdict], most: int) -> str:
 
 
 def _scores(verdicts: list[Verdict], wide: bool) -> Iterator[RenderableType]:
-    groups = _grouped(verdicts, lambda verdict: (verdict.evicts_after, *verdict.scores.values()))
+    groups = grouped(verdicts, lambda verdict: (verdict.evicts_after, *verdict.scores.values()))
     shown = groups[:_MOST_SCORE_COLUMNS]
     leaders = [group[0] for group in shown]
     best = max(verdict.total for verdict in verdicts)
@@ -107,14 +124,12 @@ def _scores(verdicts: list[Verdict], wide: bool) -> Iterator[RenderableType]:
 
 
 def _blockers(verdicts: list[Verdict], wide: bool) -> Iterator[RenderableType]:
-    groups = _grouped(verdicts, lambda verdict: verdict.reasons)
+    groups = grouped(verdicts, lambda verdict: verdict.reasons)
     loosely = len(groups) > _MOST_BLOCKED_ROWS and not wide
     if loosely:  # Amounts and host names differ from node to node, where taints tell pools apart.
-        groups = _grouped(
-            verdicts, lambda it: tuple(r if r.rule == "TaintToleration" else r.reason for r in it.reasons)
-        )
+        groups = grouped(verdicts, lambda it: tuple(r if r.rule == "TaintToleration" else r.reason for r in it.reasons))
     if loosely and len(groups) > _MOST_BLOCKED_ROWS:
-        groups = _grouped(verdicts, lambda verdict: tuple(reason.reason for reason in verdict.reasons))
+        groups = grouped(verdicts, lambda verdict: tuple(reason.reason for reason in verdict.reasons))
     shown = groups if wide else groups[:_MOST_BLOCKED_ROWS]
     rows: list[list[str | Text]] = []
     for group in shown:

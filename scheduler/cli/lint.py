@@ -66,10 +66,8 @@ def _where(linted: Linted) -> dict[str, str]:
 
 def _show(faulty: list[Linted], wide: bool) -> None:
     """Objects with the same findings are listed once, and the gravest come first."""
-    groups: dict[object, list[Linted]] = {}
-    for linted in sorted(faulty, key=lambda it: min(list(Severity).index(one.severity) for one in it.findings)):
-        groups.setdefault((linted.item.source, *linted.findings), []).append(linted)
-    shown = list(groups.values())[: None if wide else render.MOST_ROWS]
+    faulty = sorted(faulty, key=lambda it: min(list(Severity).index(one.severity) for one in it.findings))
+    shown = render.grouped(faulty, lambda it: (it.item.source, *it.findings))[: None if wide else render.MOST_ROWS]
     for first, *others in shown:
         title = f"{first.item}{f' (and {len(others):,} more)' if others else ''}"
         lines = [line for finding in first.findings for line in finding_lines(finding, "  ")]

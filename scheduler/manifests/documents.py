@@ -138,7 +138,8 @@ def _objects(source: str, place: str, text: Raw, head: _Head, depth: int) -> Ite
     kind = head.kind
     if not kind or type(kind) is not str:
         raise Refused(f"{place}: not a Kubernetes object: kind is missing")
-    if not kind.endswith("List"):
+    # A list has no name. A custom kind that only ends in the word has one.
+    if not kind.endswith("List") or (kind != "List" and head.metadata and head.metadata.name):
         metadata = head.metadata or _Metadata()
         yield Item(
             source,

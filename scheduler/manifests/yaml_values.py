@@ -158,6 +158,8 @@ def yaml_documents(data: bytes, warn: Callable[[str], None]) -> Iterator[tuple[i
         yield from _Builder(warn).documents(yaml.parse(data, Loader=getattr(yaml, "CSafeLoader", yaml.SafeLoader)))
     except yaml.MarkedYAMLError as fault:
         where = f"line {mark.line + 1}, column {mark.column + 1}: " if (mark := fault.problem_mark) else ""
-        raise Refused(f"{where}not valid YAML: {fault.problem} {fault.context or ''}".rstrip()) from None
+        if "nesting depth" in str(fault.problem):  # libyaml looks ahead, and can meet its own limit before ours.
+            raise Refused(where + TOO_DEEP) from None
+        raise Refused(f"{where}not valid YAML or JSON: {fault.problem} {fault.context or ''}".rstrip()) from None
     except yaml.YAMLError as fault:
         raise Refused(f"not UTF-8 text: {str(fault).splitlines()[0]}") from None

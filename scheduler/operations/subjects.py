@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 from urllib.parse import quote
 
+from msgspec.structs import replace
+
 from scheduler.advice.edits import closest
 from scheduler.advice.explain import Subject
 from scheduler.advice.fixes import Draft
@@ -14,10 +16,12 @@ from scheduler.manifests.load import Key, Manifests, read
 from scheduler.manifests.schema import check_object
 from scheduler.manifests.workloads import WORKLOAD_KINDS, Workload, workloads_of
 from scheduler.model.errors import UserError
+from scheduler.model.gang import GangKey, gang_of
 from scheduler.model.kinds import Record
 from scheduler.model.labels import Selector
 from scheduler.model.pod import Pod
 from scheduler.placement.cluster import Cluster
+from scheduler.placement.gangs.roster import MOST_MEMBERS
 
 _SHORT_NAMES = {"Pod": "po", "Deployment": "deploy", "StatefulSet": "sts", "ReplicaSet": "rs", "DaemonSet": "ds"}
 _SHORT_NAMES |= {"ReplicationController": "rc", "Job": "job", "CronJob": "cj"}
@@ -41,6 +45,7 @@ class Finder:
         self._cluster, self._live = cluster, live
         self._pods = [record for record in records if isinstance(record, Pod)]
         self._manifests = manifests or Manifests()
+        self._gathered: set[GangKey] = set()
 
     def waiting(self, namespace: str | None, selector: Selector, *, given_too: bool) -> list[Subject]:
         """Every unbound pod, and a pod of each workload in the files that is new or has none.
@@ -142,19 +147,49 @@ class Finder:
         return [subject]
 
     def _of_template(self, workload: Workload, index: int = 0) -> Subject:
-        cluster, pod = self._cluster, workload.pod(index)
-        if workload.grouping:
-            cluster.put(workload.grouping)
-        for claim in workload.claims(index):
-            if claim.key not in cluster.storage.catalog.claims:
-                cluster.put(claim)
+        pod = self._make(workload, index)
         subject = Subject(pod, f"{workload.kind}/{workload.name}", pinned=bool(pod.node_name))
+        if gang := gang_of(pod):
+            self._gather_gang(gang)
+            if not pod.node_name:
+                self._cluster.put(pod)
         subject.draft = lambda: Draft(workload.pod_document(index), workload.admit)
         if workload.kind == "DaemonSet":
             subject.notes.append("A DaemonSet gets a pod on every node that it selects and tolerates.")
         elif workload.replicas > 1 and not index:
             subject.notes.append(f"This is the first of {workload.replicas:,} pods; `podberth plan` places them all.")
         return subject
+
+    def _make(self, workload: Workload, index: int) -> Pod:
+        cluster, pod = self._cluster, workload.pod(index)
+        catalog = cluster.storage.catalog
+        if workload.grouping:
+            cluster.put(workload.grouping)
+        for claim in workload.claims(index):
+            if claim.key in catalog.claims:
+                continue
+            made_by = catalog.classes.get(claim.storage_class)
+            if made_by and made_by.provisions and not made_by.waits_for_pod:  # Bound at once, and nobody knows where.
+                pod = replace(pod, claims=tuple(other for other in pod.claims if other.name != claim.name))
+            else:
+                cluster.put(claim)
+        return pod
+
+    def _gather_gang(self, gang: GangKey) -> None:
+        """A gang is judged whole, so all the pods that new workloads would add to it have to wait in the cluster."""
+        if gang in self._gathered:
+            return
+        self._gathered.add(gang)
+        for workload in self._manifests.workloads:
+            is_new = (workload.namespace, workload.kind, workload.name) not in self._owned
+            if (
+                is_new
+                and not workload.is_controlled
+                and gang_of(first := workload.pod()) == gang
+                and not first.node_name
+            ):
+                for index in range(min(workload.replicas, MOST_MEMBERS)):
+                    self._cluster.put(self._make(workload, index))
 
     def _not_found(self, kind: str | None, name: str, namespace: str | None) -> str:
         known = [("Pod", pod.namespace, pod.name) for pod in self._pods]
