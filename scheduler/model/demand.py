@@ -23,7 +23,10 @@ class Demand(Struct, frozen=True, gc=False, cache_hash=True):
     assumed_when_scored: tuple[int, int] = (0, 0)  # The same, but stock's score overlooks pod-level requests.
 
     def of(self, resource: str) -> int:
-        return next((amount for name, amount in self.requests if name == resource), 0)
+        for name, amount in self.requests:
+            if name == resource:
+                return amount
+        return 0
 
 
 def is_sidecar(container: wire.Container) -> bool:

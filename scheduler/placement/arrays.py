@@ -15,7 +15,7 @@ _Value = TypeVar("_Value")
 
 
 class Recent(OrderedDict[Hashable, Any]):
-    """Keeps the values that were used last."""
+    """Keeps the values that were built last. Rebuilding a popular one now and then costs less than ranking by use."""
 
     __slots__ = ("_limit",)
 
@@ -31,6 +31,4 @@ class Recent(OrderedDict[Hashable, Any]):
             value = self[key] = build()
             if len(self) > self._limit:
                 self.popitem(last=False)
-        else:
-            self.move_to_end(key)
         return value

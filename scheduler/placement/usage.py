@@ -66,6 +66,12 @@ class Resource:
     assumed: Ints
     free: Ints
 
+    def at(self, rows: Selection) -> tuple[Any, Any, Any]:
+        """Allocatable, used and assumed. One row gives plain ints, whose arithmetic is many times quicker."""
+        if isinstance(rows, int):
+            return self.allocatable.item(rows), self.used.item(rows), self.assumed.item(rows)
+        return self.allocatable[rows], self.used[rows], self.assumed[rows]
+
 
 @dataclass(slots=True)
 class _Tracked:
@@ -106,8 +112,7 @@ class Usage:
     def resource(self, name: str) -> Resource:
         if self._stale:
             self._flush()
-        column: Resource | None = self._resources.get(name)
-        return column or self._resources.remember(name, lambda: self._build(name))
+        return self._resources.remember(name, lambda: self._build(name))
 
     def tracked(self, key: Hashable, compute: Callable[[Selection], Any]) -> np.ndarray:
         """A column that `compute` works out from resource columns, row by row. Do not change it.

@@ -78,7 +78,7 @@ class NodeAffinity(Rule):
         if len(feasible.rows) > 1:  # Stock does not score a lone node, and so does not notice.
             _check_operands(preferred)
         weights = nodes.derived(preferred, lambda: _weigh(nodes, preferred))
-        most = int(feasible.of(weights).max())
+        most = feasible.highest(weights)
         return nodes.derived((preferred, most), lambda: MAX_SCORE * weights // most) if most > 0 else 0
 
 

@@ -29,19 +29,19 @@ class NodeResourcesBalancedAllocation(Rule):
             return MAX_SCORE
 
         def share(resource: str, amount: int, rows: Selection) -> tuple[Any, Any]:
-            column = usage.resource(resource)
-            allocatable = column.allocatable[rows]
-            lacking = allocatable == 0
-            return np.minimum((column.used[rows] + min(amount, MOST)) / (allocatable + lacking), 1.0), lacking
+            allocatable, used, _ = usage.resource(resource).at(rows)
+            used = used + min(amount, MOST)
+            used -= (used - allocatable) * (used > allocatable)
+            return 1.0 * used / (allocatable + (allocatable == 0)), allocatable > 0
 
         def balance(rows: Selection) -> Any:
             shares = [share(resource, amount, rows) for resource, amount in wanted]
             if len(shares) == 2:
-                (first, no_first), (second, no_second) = shares
-                deviation = abs((first - second) / 2) * ~(no_first | no_second)
+                (first, has_first), (second, has_second) = shares
+                deviation = abs((first - second) / 2) * (has_first & has_second)
             else:
-                deviation = _deviation(np.array([used for used, _ in shares]), ~np.array([no for _, no in shares]))
-            return ((1 - deviation) * MAX_SCORE).astype(np.int64)
+                deviation = _deviation(np.array([used for used, _ in shares]), np.array([has for _, has in shares]))
+            return np.int64((1 - deviation) * MAX_SCORE)
 
         return usage.tracked((self.name, *wanted), balance)
 

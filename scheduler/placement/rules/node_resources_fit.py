@@ -77,9 +77,8 @@ class NodeResourcesFit(Rule):
         counts: Any
         strategy = self.strategy
         for resource, weight, amount in wanted:
-            column = usage.resource(resource)
-            allocatable = column.allocatable[rows]
-            left = _positive(allocatable - column.assumed[rows] - amount)
+            allocatable, _, assumed = usage.resource(resource).at(rows)
+            left = _positive(allocatable - assumed - amount)
             share = left if strategy is Strategy.LEAST_ALLOCATED else allocatable - left
             score, counts = share * MAX_SCORE // _divisor(allocatable), allocatable > 0
             if strategy is Strategy.RATIO:
@@ -109,7 +108,7 @@ def _positive(numbers: Any) -> Any:
 
 
 def _divisor(numbers: Any) -> Any:
-    return numbers + (numbers == np.int64(0))
+    return numbers + (numbers == 0)
 
 
 def _shortage(cluster: Cluster, resource: str, amount: int, row: int) -> str:
