@@ -84,11 +84,14 @@ class Search:
         until = self.work + work
         for row in self._rows:
             if self._cluster.nodes.present[row] and (option := self._examine(row, bool(self._ruled_out[row]))):
-                self._workable.append((option.cost, option.node))
+                heapq.heappush(self._workable, (option.cost, option.node))
                 self._spares_budgets |= not option.violations
                 self._is_free = not option.victims
                 if self._has_seen_enough():
-                    break
+                    self.conclude()
+                    if self.found and not self.found.violations:
+                        return True
+                    self._spares_budgets = self._is_free = False
             if self.work >= until:
                 return False
         self.conclude()
@@ -96,11 +99,13 @@ class Search:
 
     def conclude(self) -> None:
         """Take the best node so far on which a whole decision, made now, agrees that the pod would fit."""
-        for _, name in heapq.nsmallest(_CONFIRMED, self._workable):
-            row = self._cluster.nodes.rows.get(name)
+        self.found = None
+        for _ in range(min(_CONFIRMED, len(self._workable))):
+            row = self._cluster.nodes.rows.get(self._workable[0][1])
             if row is not None and (option := self._examine(row, False)) and self._confirms(option, row):
                 self.found = option
                 return
+            heapq.heappop(self._workable)
 
     def _has_seen_enough(self) -> bool:
         seen = len(self._workable)

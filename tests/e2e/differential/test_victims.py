@@ -1,0 +1,91 @@
+"""Preemption against the real kube-scheduler: the node and the victims."""
+
+import time
+
+from scheduler.model.kinds import POD
+from scheduler.placement.cluster import Cluster
+from scheduler.placement.outlook import Outlook
+from scheduler.placement.preemption.prey import Preempt, Scope
+from tests.e2e.differential.random_pods import NAMESPACES, POD_LABELS, Dice, cluster_objects
+from tests.e2e.differential.referee import NO_GRACE, PATIENCE
+
+PROBES = 25
+PRIORITIES = {"below": -5, "low": 1, "middle": 10, "upper": 20, "high": 100}
+
+
+def test_victims(referee, seed):
+    dice = Dice(seed + 3_000_000)
+    names = [f"node-{i}" for i in range(dice.randint(3, 8))]
+    preemptions = 0
+    with referee.session(crowded_cluster(dice, names), [{"schedulerName": "podberth"}]) as session:
+        outlook = Outlook(Cluster(session.records), Scope(Preempt.ALL))
+        for number in range(PROBES):
+            manifest = probe(dice, f"probe-{number}", names)
+            verdict = session.judge(manifest)
+            decision = outlook.decide(verdict.pod, session.profiles["podberth"])
+            ours = outlook.victims(decision)
+            assert (bool(len(decision.best)), ours and ours.node) == (
+                bool(verdict.node),
+                verdict.nominated_node or None,
+            ), f"{manifest}\nours: {ours}\nstock: {verdict.message}"
+            if ours:
+                preemptions += 1
+                assert stocks_victims(session, ours) == {victim.key for victim in ours.victims}, manifest
+            session.remove(verdict.pod)
+            for victim in ours.victims if ours else ():
+                session.call("DELETE", victim.path, NO_GRACE)
+                outlook.remove(victim)
+    print(f"{preemptions} preemptions compared")
+
+
+def stocks_victims(session, ours):
+    """Stock deletes them in the background, and logs nothing once it has done."""
+    deadline = time.monotonic() + PATIENCE
+    while True:
+        pods = map(POD.convert, session.call("GET", POD.path)["items"])
+        deleted = {pod.key for pod in pods if pod.terminating}
+        if len(deleted) >= len(ours.victims) or time.monotonic() > deadline:
+            return deleted
+        time.sleep(0.01)
+
+
+def crowded_cluster(dice, names):
+    """No two pods started in the same second, so that nothing is left to chance."""
+    objects = [item for item in cluster_objects(dice, names) if item["kind"] != "Pod"]
+    for item in objects:
+        if item["kind"] == "Node":
+            item["status"]["allocatable"] = item["status"]["capacity"] = item["status"]["capacity"] | {"cpu": "4"}
+    for name, value in PRIORITIES.items():
+        objects.append(
+            {"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass", "metadata": {"name": name}, "value": value}
+        )
+    for number, second in enumerate(dice.sample(range(3600), 7 * len(names))):
+        pod = dice.pod(f"resident-{number}", names, 0.3)
+        ask_for_cpu(pod, dice.choice(["100m", "300m", "500m", "1"]))
+        pod["spec"] |= {"nodeName": names[number % len(names)], "priorityClassName": dice.choice(list(PRIORITIES)[:-1])}
+        pod["status"] = {"phase": "Running", "startTime": f"2025-01-01T00:{second // 60:02}:{second % 60:02}Z"}
+        objects.append(pod)
+    for number in range(dice.randint(0, 4)):
+        selector = dice.selector() if dice.odds(0.5) else {"matchLabels": {"rev": dice.choice(POD_LABELS["rev"])}}
+        budget = {
+            "apiVersion": "policy/v1",
+            "kind": "PodDisruptionBudget",
+            "metadata": {"name": f"budget-{number}", "namespace": dice.choice(["default", *NAMESPACES])},
+            "spec": {"selector": selector, "minAvailable": 1},
+            "status": {"disruptionsAllowed": dice.choice([0, 0, 1, 2])},
+        }
+        objects.append(budget)
+    return objects
+
+
+def probe(dice, name, names):
+    pod = dice.pod(name, names, dice.choice([0, 0.5, 1]))
+    ask_for_cpu(pod, dice.choice(["500m", "1500m", "2500m", "3500m"]))
+    pod["spec"] |= {"schedulerName": "podberth", "priorityClassName": dice.choice(["middle", "upper", "high", "high"])}
+    return pod
+
+
+def ask_for_cpu(pod, amount):
+    resources = pod["spec"]["containers"][0]["resources"]
+    resources.get("limits", {}).pop("cpu", None)
+    resources["requests"] = resources.get("requests", {}) | {"cpu": amount}
