@@ -42,7 +42,8 @@ class RandomStorage:
         if dice.odds(0.04):  # Its claim cannot be made before the pod has a UID: it is missing, or another's.
             spec = storage.claim("", "anywhere")["spec"]
             volumes.append({"name": "scratch", "ephemeral": {"volumeClaimTemplate": {"spec": spec}}})
-            if dice.odds(0.5):
+            # A documented difference: where a pod on a node has another's claim, stock fails other pods' attempts.
+            if dice.odds(0.5) and not resident:
                 self._add_claim(namespace, storage.claim(f"{pod['metadata']['name']}-scratch", "anywhere"))
         pod["spec"]["volumes"] = volumes
 

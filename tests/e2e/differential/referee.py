@@ -19,6 +19,7 @@ from scheduler.kube.api import MERGE_PATCH, Refused
 from scheduler.manifests.config import read_config
 from scheduler.model.kinds import KINDS, POD
 from scheduler.sandbox.control_plane import ControlPlane
+from tests.e2e.support.waiting import eventually
 
 KIND = {kind.name: kind for kind in KINDS}
 NO_GRACE = {"gracePeriodSeconds": 0}
@@ -144,6 +145,24 @@ class Session:
         flags = [f"--config={path}", "--secure-port=0", "--v=10", "--logging-format=json"]
         self.scheduler = plane.processes.spawn(f"stock-{referee.sessions}", [plane.programs / "kube-scheduler", *flags])
         self._read_to = 0
+        self._cached, self._cached_to = {}, 0
+        # Stock starts to schedule before its cache of claims and volumes is full.
+        count = sum(item["kind"].startswith("PersistentVolume") for item in stored)
+        eventually(lambda: len(self._storage_cache()) >= count, "stock to know every claim and volume", PATIENCE)
+
+    def wait_for_write(self, key, text):
+        """Until stock has seen its own write to a claim or volume. Before that, its next write there would conflict."""
+        eventually(lambda: text in self._storage_cache()[key], f"stock to write {text} to {key}", PATIENCE)
+
+    def _storage_cache(self):
+        """Stock's dump of each claim and volume, as it last came from the API server."""
+        with self.scheduler.log.open("rb") as log:
+            log.seek(self._cached_to)
+            lines = log.read().split(b"\n")[:-1]  # The last may be half written.
+        self._cached_to += sum(map(len, lines)) + len(lines)
+        entries = (json.loads(line) for line in lines if b'"Adding object to assume cache"' in line)
+        self._cached |= {entry["cacheKey"]: entry["assumeCache"] for entry in entries}
+        return self._cached
 
     def judge(self, manifest):
         """Create the pod and return stock's first verdict on it. The pod stays until `remove`.

@@ -52,6 +52,7 @@ def assert_same(referee, dice, objects, profiles, pods):
             assert_agrees(decision, verdict, f"{manifest}\nunder {profile}")
             if verdict.node and (stays or verdict.pod.claims):
                 cluster.book(verdict.pod, verdict.node)
+                assert_same_volumes(session, cluster.storage, verdict.pod)
             else:
                 session.remove(verdict.pod)
 
@@ -67,6 +68,16 @@ def assert_agrees(decision, verdict, subject):
     assert feasible[verdict.node] in decision.best, subject
     for name, scores in verdict.scores.items():
         assert _above_zero(decision.scores(feasible[name])) == _above_zero(scores), f"{subject}\non {name}"
+
+
+def assert_same_volumes(session, storage, pod):
+    """Stock writes what we promised: the same volume for each delayed claim, or the node."""
+    for claim in filter(storage.catalog.is_delayed, storage.catalog.claims_of(pod)):
+        promise = storage.promises.to_pod(pod.uid)[claim.uid]
+        if promise.volume_name:
+            session.wait_for_write(promise.volume_name, claim.uid)
+        else:
+            session.wait_for_write(claim.key, f"selected-node:{promise.node_name}")
 
 
 def _above_zero(scores):
