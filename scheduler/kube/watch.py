@@ -72,12 +72,15 @@ class Mirror(Generic[RecordT]):
         kind: Kind[RecordT],
         sink: Sink,
         query: Mapping[str, str] | None = None,
+        *,
+        may_start_stale: bool = False,
     ) -> None:
+        """`may_start_stale`: the first try at a list is a cheap one, from the server's cache. See `catch_up`."""
         self.kind = kind
         self.records: dict[str, RecordT] = {}
         self.synced = asyncio.Event()
         self.forbidden = ""  # The server's words, while it refuses us.
-        self.listed_at = -math.inf  # When the last complete list was begun.
+        self.listed_at = -math.inf  # When the last complete, consistent list was begun.
         self.heard_at = clock.now()  # When the server last answered.
         self._api = api
         self._clock = clock
@@ -85,6 +88,7 @@ class Mirror(Generic[RecordT]):
         self._sink = sink
         self._query = dict(query or {})
         self._version = ""  # Empty when a list is needed.
+        self._from_cache = may_start_stale
         self._interrupt: asyncio.Timeout | None = None
         self._complain_at = -math.inf
         event = msgspec.defstruct("Event", [("type", str), ("object", kind.wire_type)])
@@ -129,7 +133,9 @@ class Mirror(Generic[RecordT]):
         changed: list[RecordT] = []
         # Once others rely on the mirror, a list takes effect in one step. Before that, as it comes.
         at_once = not self.synced.is_set() and not self.records
-        async for version, batch in list_batches(self._api, self.kind, self._query, on_unreadable=self._unreadable):  # noqa: B007
+        from_cache, self._from_cache = self._from_cache, False
+        batches = list_batches(self._api, self.kind, self._query, from_cache=from_cache, on_unreadable=self._unreadable)
+        async for version, batch in batches:  # noqa: B007
             self.heard_at = self._clock.now()
             for record in batch:
                 seen.add(record.uid)
@@ -140,7 +146,7 @@ class Mirror(Generic[RecordT]):
         self._keep_only(seen)
         for record in changed:
             self._put(record, unbroken=False)
-        self._version, self.listed_at = version, began
+        self._version, self.listed_at = version, -math.inf if from_cache else began
         self._sink.set_readable(self.kind, True)
         self.synced.set()
 

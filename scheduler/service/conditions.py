@@ -117,7 +117,8 @@ class Conditions:
         }
         if pod.generation:
             condition["observedGeneration"] = pod.generation
-        if pod.not_scheduled is None:
+        # We cannot see what an unreadable pod says. With no date, a second write changes nothing, and is the last.
+        if pod.not_scheduled is None and not pod.unreadable:
             condition["lastTransitionTime"] = self._context.clock.stamp()
         return condition_patch(pod, condition, nominatedNodeName=verdict.nominated_node or None)
 

@@ -12,6 +12,7 @@ from scheduler.eviction.deadline import Deadline, is_evictable
 from scheduler.kube.api import KubeError, Refused
 from scheduler.kube.clock import wait_for
 from scheduler.model.pod import Pod
+from scheduler.placement.preemption.prey import OWN_LABEL
 from scheduler.service.context import Context
 from scheduler.service.events import Events
 from scheduler.service.eviction_notices import Notices
@@ -19,7 +20,6 @@ from scheduler.service.pacing import Pacer
 from scheduler.service.removal import DISRUPTION_REASON, Outcome, Removal, is_marked_by
 from scheduler.service.settings import Evict
 
-OWN_LABEL = ("app.kubernetes.io/name", "podberth")
 LEAD_SECONDS = 0.25  # A job starts this early, to read the node and to have Bindings make way.
 _BEAT_SECONDS = 2.0
 _BUDGET_LOOK_SECONDS = 1.0

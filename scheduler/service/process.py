@@ -1,6 +1,7 @@
 """`podberth run` as an operating-system process: real connections, the real clock, signals."""
 
 import asyncio
+import ctypes
 import gc
 import signal
 import sys
@@ -22,6 +23,8 @@ if sys.platform == "win32":
     from asyncio import new_event_loop
 else:
     from uvloop import new_event_loop
+
+TRIM_EVERY = 10.0
 
 
 def run_process(
@@ -54,4 +57,12 @@ async def _run(
         async with serving(service, *listen) as address:
             names = list(settings.profiles)
             log.info("listening", address=address, server=credentials.server, names=names, evict=settings.evict.value)
+            _give_back_memory(loop)
             await service.run()
+
+
+def _give_back_memory(loop: asyncio.AbstractEventLoop) -> None:
+    """glibc keeps what closed connections and old lists leave free, and resident memory would creep up."""
+    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+        trim(0)
+        loop.call_later(TRIM_EVERY, _give_back_memory, loop)

@@ -42,7 +42,9 @@ class Service:
         self._events = Events(self.context)
         self.scheduling = Scheduling(self.context, self._events)
         self.evictor = Evictor(self.context, self._events)
-        self.mirrors = [Mirror(api, clock, log, kind, self, UNFINISHED if kind is POD else None) for kind in KINDS]
+        # Only a Lease tells of an earlier leader, whose Bindings a stale list could lack.
+        self._pods = Mirror(api, clock, log, POD, self, UNFINISHED, may_start_stale=self._elector is not None)
+        self.mirrors = [self._pods if kind is POD else Mirror(api, clock, log, kind, self) for kind in KINDS]
         for name in settings.profiles:
             self.context.metrics.declare_profile(name)
 
@@ -116,7 +118,7 @@ class Service:
 
     async def _lead(self, term: Term) -> None:
         self._others_led |= not term.resumed  # Remembered, since this term may end before we have caught up.
-        await next(mirror for mirror in self.mirrors if mirror.kind is POD).catch_up(term.others_stopped_at)
+        await self._pods.catch_up(term.others_stopped_at)
         resumed, self._others_led = not self._others_led, False
         self._in_term = True
         self.context.log.info("leading", identity=self.context.settings.identity)
