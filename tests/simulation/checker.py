@@ -1,11 +1,11 @@
-"""Holds the promises. It sees the store and the wire, and nothing of podberth's insides."""
+"""Holds the first two promises at every step. It sees the store and the wire, and nothing of podberth's insides."""
 
 import math
 from collections import defaultdict
 from typing import NamedTuple
 
 from tests.simulation import rules
-from tests.simulation.objects import NOT_READY, condition, host_of, is_finished, is_terminating, name_of, uid_of
+from tests.simulation.objects import NOT_READY, condition, host_of, is_finished, name_of, uid_of
 
 GONE_FOR = 1.0  # How long a taint may have been gone when a delete is sent for it.
 _ROUNDING = 1e-6
@@ -38,6 +38,9 @@ class Checker:
         self._bound_at_release = 0
         self._inherited = {}  # By leader: the version of the last Binding stored before its term.
         self._released = set()
+        self._gangs_begun = set()
+        self._marked_as_victims = set()  # Senders and pod UIDs.
+        self._wanted_by = {}  # For each delete, the highest priority that its sender knew to be waiting.
         self._meant = {}  # For each delete in flight, the UID of the pod that its sender knew by that name.
         store.listeners["nodes"].append(self._on_node)
         store.listeners["pods"].append(self._on_pod)
@@ -54,35 +57,18 @@ class Checker:
         elif call.removes_pod:
             known = call.sender.seen["pods"].values()
             self._meant[call] = next((uid_of(pod) for pod in known if name_of(pod) == call.name), None)
+            self._wanted_by[call] = max(map(rules.priority, filter(rules.may_preempt, known)), default=-math.inf)
+        elif call.action == "status" and call.body["status"]["conditions"][0]["reason"] == "PreemptionByScheduler":
+            self._marked_as_victims.add((call.sender, call.body["metadata"]["uid"]))
 
     def on_stored(self, call):
         if call.action == "binding":
             self._last_bound = self._store.version
             _hold(call.sender.name not in self._released, f"{call} was stored after its sender gave up the Lease")
         elif call.removes_pod:
-            self._check_eviction(call, call.target)
-
-    def outstanding(self):
-        """What is still to be done for the third promise, in words. Nothing, if the cluster has come to rest."""
-        store, on_node = self._store, defaultdict(list)
-        for pod in store.pods.values():
-            if not is_finished(pod):
-                on_node[host_of(pod)].append(pod)
-        for pod in filter(rules.awaits_node, on_node.pop("", ())):
-            for name, node in store.nodes.items():
-                if rules.fits(pod, node, on_node.get(name, [])):
-                    yield f"{name_of(pod)} fits on {name} and is not bound"
-            if condition(pod, "PodScheduled").get("reason") != "Unschedulable":
-                yield f"{name_of(pod)} has not been told why it waits"
-        for name, pods in on_node.items():
-            for pod in pods:
-                taints = rules.taints_of(store.nodes[name], "NoExecute") if name in store.nodes else []
-                if is_terminating(pod):
-                    yield f"{name_of(pod)} is terminating"
-                elif self._covers(pod) and any(rules.stay(pod, taint) < 1000 for taint in taints):
-                    yield f"{name_of(pod)} has not been evicted from {name}"
-                elif condition(pod, "DisruptionTarget").get("status") == "True":
-                    yield f"{name_of(pod)} is marked for an eviction that is not due"
+            _hold(uid_of(call.target) == self._meant[call], f"{call} hit a namesake")
+            if not self._is_preemption(call, call.target):
+                self._check_eviction(call, call.target)
 
     def _check_leader(self, call):
         holders = [lease["spec"]["holderIdentity"] for lease in self._store.objects["leases"].values()]
@@ -112,9 +98,33 @@ class Checker:
             known = uid_of(other) in ours or self._arrived[uid_of(other)].version < self._created[uid_of(pod)].version
             _hold(not (known and rules.clash(pod, other)), f"{call}, where it clashes with {name_of(other)}")
 
+        if (gang := rules.gang_of(pod)) and gang not in self._gangs_begun:
+            self._gangs_begun.add(gang)
+            self._check_gang(call, pod, list(pods.values()))
+
+    def _check_gang(self, call, pod, pods):
+        """No first Binding unless the whole minimum is there, and has room."""
+        members = sum(rules.gang_of(other) == rules.gang_of(pod) and rules.awaits_node(other) for other in pods)
+        seats = sum(
+            rules.seats(pod, node, [other for other in pods if host_of(other) == name_of(node)])
+            for node in call.sender.seen["nodes"].values()
+        )
+        _hold(min(members, seats) >= rules.gang_lacks(pod, pods), f"{call} starts a gang of {members} in {seats} seats")
+
+    def _is_preemption(self, call, pod):
+        """Any other delete must be a due eviction."""
+        return (
+            (call.sender, uid_of(pod)) in self._marked_as_victims
+            and host_of(pod)
+            and rules.in_scope(pod, self._settings.preempt)
+            and rules.priority(pod) < self._wanted_by[call]
+        )
+
     def _check_eviction(self, call, pod):
-        _hold(uid_of(pod) == self._meant[call], f"{call} hit a namesake")
-        _hold(host_of(pod) and self._covers(pod) and not is_finished(pod), f"{call} hit a pod that we never evict")
+        _hold(
+            host_of(pod) and rules.in_scope(pod, self._settings.evict) and not is_finished(pod),
+            f"{call} hit a pod that we never evict",
+        )
         due = list(self._deadlines(call, pod))
         first = min((at for at, _ in due), default=math.inf)
         _hold(first < math.inf, f"{call} for no taint: none that counts was there in the last second")
@@ -143,10 +153,6 @@ class Checker:
             return mark.at
         steps = self._store.clock_steps
         return mark.at - sum(abs(step) for at, step in steps if at >= mark.at - (0 if step > 0 else 60))
-
-    def _covers(self, pod):
-        mirror = "kubernetes.io/config.mirror" in pod["metadata"].get("annotations", {})
-        return not mirror and (self._settings.evict == "all" or (self._settings.evict == "own" and rules.is_ours(pod)))
 
     def _on_node(self, change):
         states = self._node_states[name_of(change.new or change.old)]

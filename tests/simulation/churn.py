@@ -1,10 +1,21 @@
 """What users, controllers and other schedulers do to a cluster."""
 
 from tests.simulation import objects
-from tests.simulation.objects import NOT_READY, UNREACHABLE, edited, host_of, name_of, taint, toleration
+from tests.simulation.objects import (
+    GANG,
+    GANG_MINIMUM,
+    NOT_READY,
+    UNREACHABLE,
+    edited,
+    host_of,
+    name_of,
+    taint,
+    toleration,
+)
 
 NODE_NAMES = [f"n{number}" for number in range(4)]
 POD_NAMES = [f"p{number}" for number in range(20)]  # Few, so that namesakes are common.
+GANG_POD_NAMES = [f"g{number}" for number in range(10)]
 ZONES = ("east", "west")
 TAINTS = (
     taint("drain"),
@@ -22,10 +33,12 @@ BUDGETS = "poddisruptionbudgets"
 class Churn:
     def __init__(self, world):
         self._world, self._store, self._dice = world, world.store, world.dice
+        self._priorities = self._dice.choice(((0,), (0, 0, 0, 10), (-5, 0, 10, 20)))
+        self._gang_odds = self._dice.choice((0, 0.06))
         self.node_edits = [self.toggle_taint] * 5 + [self.swap_failure, self.renew_taints, self.relabel, self.beat]
         self.node_edits += [self.cordon, self.resize, self.replace_node]
         self.pod_edits = [self.delete_pod, self.replace_pod, self.retolerate, self.run_pod, self.run_pod]
-        self.pod_edits += [self.finish_pod, self.bind_for_another]
+        self.pod_edits += [self.finish_pod, self.bind_for_another, self.nominate_for_another]
 
     def populate(self):
         for name in NODE_NAMES[: self._dice.randint(1, 4)]:
@@ -39,6 +52,8 @@ class Churn:
         if roll < 0.35:
             name = dice.choice(NODE_NAMES)
             self.edit_node(name) if name in store.nodes else self.add_node(name)
+        elif roll < 0.35 + self._gang_odds:
+            self.add_gang()
         elif roll < 0.95:
             name = dice.choice(POD_NAMES)
             self.edit_pod(name) if name in store.pods else self.add_pod(name)
@@ -62,9 +77,16 @@ class Churn:
         self._store.create("nodes", node)
 
     def add_pod(self, name):
-        pod = self._some_pod(name)
-        self._world.note(f"add {pod}")
-        self._store.create("pods", pod)
+        self._create(self._some_pod(name))
+
+    def add_gang(self):
+        """Its members are alike, and arrive apart. Some may never come."""
+        dice, size = self._dice, self._dice.randint(2, 5)
+        labels = {GANG: f"gang-{self._store.version}-{dice.getrandbits(16)}", GANG_MINIMUM: str(dice.randint(2, size))}
+        spec = {"priority": dice.choice(self._priorities), "tolerations": [self._some_toleration() for _ in range(3)]}
+        cpu = dice.randint(1, 2)
+        for name in dice.sample(POD_NAMES + GANG_POD_NAMES, size):
+            self._world.loop.outside(dice.choice((0, 0, 2)), self._create, objects.pod(name, cpu, labels, **spec))
 
     def toggle_taint(self, node):
         taints, chosen = node["spec"]["taints"], self._dice.choice(TAINTS)
@@ -103,6 +125,10 @@ class Churn:
         if self._dice.random() < 0.5:
             self._store.create("nodes", node)
 
+    def nominate_for_another(self, pod):
+        if not host_of(pod) and pod["spec"]["schedulerName"] != "podberth":
+            self._store.update("pods", edited(pod, "status", nominatedNodeName=self._dice.choice(NODE_NAMES)))
+
     def delete_pod(self, pod):
         self._store.delete_pod(pod, self._world.server.grace())
 
@@ -112,6 +138,8 @@ class Churn:
 
     def retolerate(self, pod):
         """The server lets tolerations be added and their seconds be changed, and nothing else."""
+        if GANG in pod["metadata"]["labels"]:
+            return  # The checker's count of seats needs members that are alike.
         tolerations = [
             {
                 key: value
@@ -141,6 +169,11 @@ class Churn:
         if not host_of(pod) and pod["spec"]["schedulerName"] != "podberth":
             self._store.bind(pod, self._dice.choice(NODE_NAMES))
 
+    def _create(self, pod):
+        if name_of(pod) not in self._store.pods:
+            self._world.note(f"add {pod}")
+            self._store.create("pods", pod)
+
     def _apply(self, edits, item):
         if item:
             edit = self._dice.choice(edits)
@@ -159,6 +192,9 @@ class Churn:
         dice = self._dice
         app = dice.choice(("web", "web", "web", "solo", "follower", "port"))
         spec = {"tolerations": [self._some_toleration() for _ in range(dice.choice((0, 2, 4, 6)))]}
+        spec["priority"] = dice.choice(self._priorities)
+        if dice.random() < 0.15:
+            spec["preemptionPolicy"] = "Never"
         if app == "solo":
             spec["affinity"] = objects.host_rule("podAntiAffinity", dice.choice(("solo", "port")))
         elif app == "follower":

@@ -3,6 +3,7 @@
 import math
 from random import Random
 
+from scheduler.placement.preemption.prey import Preempt
 from scheduler.service.settings import Evict
 from tests.simulation.churn import Churn
 from tests.simulation.faults import Faults
@@ -10,6 +11,7 @@ from tests.simulation.world import LEASE, World
 
 # A Binding in doubt holds its room for 90 s. The pod may then land where it is tolerated for 20 s, and pacing adds more.
 CALM_SECONDS = 150.0
+SPARED_SECONDS = 300.0  # A victim of preemption that could not be deleted is left alone for this long.
 
 
 def play(seed, trace=None):
@@ -22,6 +24,7 @@ def play(seed, trace=None):
         "respect_pdb": dice.random() < 0.3,
         "pdb_max_wait": dice.choice((5, math.inf)),
         "evict_rate": dice.choice((math.inf, math.inf, 1)),
+        "preempt": dice.choice((Preempt.OWN, Preempt.OWN, Preempt.ALL, Preempt.OFF)),
     }
     with World(seed, trace=trace, **settings) as world:
         world.note(settings)
@@ -38,6 +41,7 @@ def play(seed, trace=None):
 def _play(world, replicas):
     dice, churn = world.dice, Churn(world)
     world.latency = dice.choice((0.004, 0.004, 0.1))
+    world.cache_age = dice.choice((0, 5, 60))
     world.server.page_size = dice.choice((3, 500))
     world.server.grace = lambda: dice.choice((0.01, 1, 5))
     churn.populate()
@@ -49,5 +53,7 @@ def _play(world, replicas):
     world.run(0)
     world.note("the faults stop")
     faults.end()
+    world.run(2)  # For the last members of a gang to arrive.
     churn.allow_disruptions(1000)
     world.come_to_rest(CALM_SECONDS)
+    world.come_to_rest(SPARED_SECONDS + CALM_SECONDS, preempting=True)

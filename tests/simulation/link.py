@@ -103,8 +103,23 @@ class Link:
             raise outcome
         return outcome
 
-    async def stream(self, path, *, timeout):
+    def stream(self, path, *, timeout):
         resource, _, _, query = parse(path)
+        return self._watch(resource, query, timeout) if "watch" in query else self._cached_list(resource, query)
+
+    async def _cached_list(self, resource, query):
+        assert query["resourceVersion"] == "0"
+        await asyncio.sleep(self._latency())
+        fate = self.fate(Call(self, "GET", resource, "", "", query, None))
+        self._note_date(int(self._store.wall()))
+        body = msgspec.json.encode(self._world.server.cached_list(resource, query, self._world.cache_age))
+        yield b""
+        yield body[: len(body) // 2]
+        if fate is not Fate.FINE:
+            raise Unreachable("connection reset")
+        yield body[len(body) // 2 :]
+
+    async def _watch(self, resource, query, timeout):
         version, store, began = int(query["resourceVersion"]), self._store, self._loop.now
         self._note_list(resource, version, query)
         fate = Fate.NO_CONNECTION if self.dead else self.fate(Call(self, "WATCH", resource, "", "", query, None))

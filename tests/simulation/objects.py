@@ -3,6 +3,8 @@
 NOT_READY = "node.kubernetes.io/not-ready"
 UNREACHABLE = "node.kubernetes.io/unreachable"
 HOST = "kubernetes.io/hostname"
+GANG = "pod-group.scheduling.sigs.k8s.io/name"
+GANG_MINIMUM = "pod-group.scheduling.sigs.k8s.io/min-available"
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 
 

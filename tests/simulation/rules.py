@@ -2,7 +2,16 @@
 
 import math
 
-from tests.simulation.objects import NOT_READY, REQUIRED, UNREACHABLE, host_of, is_finished, is_terminating
+from tests.simulation.objects import (
+    GANG,
+    GANG_MINIMUM,
+    NOT_READY,
+    REQUIRED,
+    UNREACHABLE,
+    host_of,
+    is_finished,
+    is_terminating,
+)
 
 
 def is_ours(pod):
@@ -63,6 +72,39 @@ def fits(pod, node, neighbours):
     if _terms(pod, "podAffinity") and not any(_aims_at(pod, "podAffinity", each) for each in neighbours):
         return False
     return all(stay(pod, taint) > 0 for taint in taints_of(node, "NoExecute"))
+
+
+def seats(pod, node, neighbours):
+    """How many more pods like this one the node takes."""
+    count = 0
+    while fits(pod, node, neighbours + [pod] * count):
+        count += 1
+    return count
+
+
+def priority(pod):
+    return pod["spec"].get("priority", 0)
+
+
+def may_preempt(pod):
+    return awaits_node(pod) and pod["spec"].get("preemptionPolicy") != "Never"
+
+
+def gang_of(pod):
+    return pod["metadata"]["labels"].get(GANG)
+
+
+def gang_lacks(pod, pods):
+    """How many more members must be bound for the pod's gang to have its minimum."""
+    bound = [other for other in pods if gang_of(other) == gang_of(pod) and host_of(other)]
+    live = [other for other in bound if not (is_terminating(other) or is_finished(other))]
+    return int(pod["metadata"]["labels"][GANG_MINIMUM]) - len(live)
+
+
+def in_scope(pod, mode):
+    """Whether `--evict` or `--preempt` in that mode may delete the pod."""
+    mirror = "kubernetes.io/config.mirror" in pod["metadata"].get("annotations", {})
+    return not mirror and (mode == "all" or (mode == "own" and is_ours(pod)))
 
 
 def _cpu(pod):

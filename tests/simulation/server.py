@@ -26,7 +26,7 @@ class Call:
 
     @property
     def removes_pod(self):
-        return self.method == "DELETE" or self.action == "eviction"
+        return (self.method == "DELETE" and "dryRun" not in self.body) or self.action == "eviction"
 
     def __str__(self):
         detail = f" to {self.body['target']['name']}" if self.action == "binding" else ""
@@ -78,11 +78,22 @@ class Server:
                 return self._patch_status(item, call.body)
             case "DELETE", "pods", "":
                 _require(item, (call.body or {}).get("preconditions", {}))
-                self.store.delete_pod(item, self.grace())
+                if call.removes_pod:
+                    self.store.delete_pod(item, self.grace())
                 return item
             case "POST", "pods", "eviction":
                 return self._evict(item, call.body)
         raise AssertionError(f"the simulated server does not serve {call}")
+
+    def cached_list(self, resource, query, age):
+        """All in one reply, as it was that long ago."""
+        items, version = dict(self.store.objects[resource]), self.store.version
+        for change in reversed(self.store.changes[resource]):
+            if change.at < self.store.loop.now - age:
+                break
+            items[name_of(change.old or change.new)], version = change.old, change.version - 1
+        listed = self.snapshots[resource, version] = [item for item in items.values() if is_selected(item, query)]
+        return {"metadata": {"resourceVersion": str(version)}, "items": listed}
 
     def _list(self, call):
         version, start = map(int, call.query.get("continue", f"{self.store.version}/0").split("/"))

@@ -70,7 +70,7 @@ class Store:
         if not host_of(pod):
             self.remove("pods", name_of(pod))
         elif "deletionTimestamp" not in pod["metadata"]:
-            self.update("pods", edited(pod, "metadata", deletionTimestamp=self.stamp()))
+            self.update("pods", edited(pod, "metadata", deletionTimestamp=self.stamp(), deletionGracePeriodSeconds=5))
             self.loop.outside(grace, self._finish_deleting, pod)
 
     def set_taints(self, name, taints, manager="kubectl-taint"):

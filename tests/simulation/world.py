@@ -17,6 +17,7 @@ from tests.simulation.checker import Broken, Checker
 from tests.simulation.link import Link
 from tests.simulation.loop import PROCESS, VirtualLoop
 from tests.simulation.objects import host_of
+from tests.simulation.rest import outstanding
 from tests.simulation.server import Server
 from tests.simulation.store import EPOCH, Store
 
@@ -74,6 +75,7 @@ class World(contextlib.AbstractContextManager):
         self.dice = Random(seed)
         self.trace = trace
         self.latency = 0.004
+        self.cache_age = 0.0  # Of a list that need not be consistent.
         self.settings = Settings({"podberth": STOCK}, "podberth", "", lease, **settings)
         self.loop = VirtualLoop()
         self.store = Store(self.loop)
@@ -102,13 +104,13 @@ class World(contextlib.AbstractContextManager):
     def run_to(self, moment):
         self.loop.run_for(moment - self.loop.now)
 
-    def come_to_rest(self, within):
+    def come_to_rest(self, within, *, preempting=False):
         """The third promise."""
-        give_up = self.loop.now + within
-        while left := next(self.checker.outstanding(), None):
-            if self.loop.now > give_up:
-                raise Broken(f"{within:g} s after the last fault, {left}")
-            self.run(1)
+        began = self.loop.now
+        while left := next(outstanding(self.store, self.settings, preempting=preempting), None):
+            if (waited := self.loop.now - began) > within:
+                raise Broken(f"{waited:.0f} s after the last fault, {left}")
+            self.run(1 + waited / 10)
 
     def hosts(self):
         return {name: host_of(pod) for name, pod in self.store.pods.items()}
