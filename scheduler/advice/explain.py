@@ -14,7 +14,7 @@ from scheduler.advice.landings import Schedulers
 from scheduler.advice.lint import Finding, Linter, Severity
 from scheduler.advice.message import describe_miss, unschedulable_message
 from scheduler.advice.nearest import nearest_first, nearest_miss
-from scheduler.model.gang import GangKey
+from scheduler.model.gang import GangKey, gang_of
 from scheduler.model.kinds import Record
 from scheduler.model.pod import Pod
 from scheduler.model.taints import NO_EXECUTE, NO_SCHEDULE, governing, stay_seconds
@@ -92,6 +92,7 @@ class Explainer:
         self._cluster, self._schedulers, self._groups = cluster, schedulers, groups
         self._linter = Linter(cluster, schedulers.profiles)
         self._outlooks: dict[Preempt, Outlook] = {}
+        self._lowest_priority = min((pod.shape.priority for pod in cluster.placed.values()), default=math.inf)
         self._gang_fits: dict[GangKey, GangFit] = {}
 
     def explain(self, subject: Subject, *, by_node: bool = True, with_fix: bool = True) -> Explanation:
@@ -126,6 +127,8 @@ class Explainer:
         """The stock scheduler preempts anyone's pods, and knows no gangs."""
         schedulers = self._schedulers
         mode = schedulers.preempt if schedulers.serves(pod) else Preempt.ALL
+        if pod.shape.priority <= self._lowest_priority and not gang_of(pod):
+            mode = Preempt.OFF  # Nothing can be its victim, and counting every pod as prey is slow.
         if mode not in self._outlooks:
             scope = Scope(mode, schedulers.profiles)
             self._outlooks[mode] = Outlook(

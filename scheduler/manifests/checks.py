@@ -153,7 +153,7 @@ def fields(
                     member(item)
                 elif name in elsewhere:
                     raise Invalid("unknown field here; check its indentation")
-                elif (meant := _misspelling(name[:80], names)) or closed:
+                elif (meant := misspelling(name[:80], names)) or closed:
                     raise Invalid(f"unknown field; did you mean {meant}?" if meant else "unknown field")
             except Invalid as fault:
                 raise fault.under(name[:80]) from None
@@ -167,6 +167,6 @@ def fields(
 
 
 @lru_cache(maxsize=1024)
-def _misspelling(name: str, names: tuple[str, ...]) -> str:
+def misspelling(name: str, names: tuple[str, ...], likeness: float = 0.86) -> str:
     lowered = {item.lower(): item for item in names}
-    return next((lowered[close] for close in difflib.get_close_matches(name.lower(), lowered, 1, 0.86)), "")
+    return next((lowered[close] for close in difflib.get_close_matches(name.lower(), lowered, 1, likeness)), "")

@@ -1,7 +1,7 @@
 """How much input podberth reads, and the error for input that it refuses."""
 
 MAX_JSON_BYTES = 2 * 2**30
-MAX_YAML_BYTES = 64 * 2**20  # YAML is read some fifty times slower than JSON.
+MAX_YAML_BYTES = 64 * 2**20  # YAML is far slower to read.
 MAX_DEPTH = 100
 MAX_ALIASED_VALUES = 1_000_000  # In one file: the values that its aliases stand for.
 

@@ -9,12 +9,14 @@ from typing import Any, NamedTuple
 import msgspec
 
 from scheduler.manifests.admission import Admission
+from scheduler.manifests.checks import misspelling
 from scheduler.manifests.claims import ephemeral_claims
 from scheduler.manifests.defaults import Document, default_node
 from scheduler.manifests.documents import Item, blaming, split
 from scheduler.manifests.files import read_files
 from scheduler.manifests.limits import Refused
 from scheduler.manifests.policies import POLICY_KINDS
+from scheduler.manifests.replicas import Replicas
 from scheduler.manifests.schema import check_object, misspellings
 from scheduler.manifests.workloads import WORKLOAD_KINDS, Workload
 from scheduler.model.errors import UserError
@@ -102,6 +104,8 @@ class _Loader:
     def add_file(self, source: str, data: bytes | bytearray) -> None:
         self._progress(f"Reading {source}", 0, 0)
         items = self._found.items
+        if not data or data.isspace():
+            self._found.warn(source, "there is nothing in it")
         for item in split(source, data, partial(self._found.warn, source)):
             if item.api_version != self._versions.get(item.kind) and not self._is_ours(item):
                 continue
@@ -120,13 +124,18 @@ class _Loader:
             if key.kind in policies:
                 found.admission.put(self._record(policies[key.kind], item))
         uids: set[str] = set()
+        replicas = Replicas()
         for done, (key, item) in enumerate(found.items.items()):
             if not done % _PROGRESS_EVERY:
                 self._progress("Reading objects", done, len(found.items))
             if key.kind in WORKLOAD_KINDS:
                 found.workloads.append(self._workload(item))
             if key.kind in self._kinds and self._kinds[key.kind] is not policies.get(key.kind):
-                record = self._record(self._kinds[key.kind], item)
+                kind = self._kinds[key.kind]
+                if kind is POD and not item.stored:
+                    record = replicas.read(item, partial(self._record, kind, item))
+                else:
+                    record = self._record(kind, item)
                 if isinstance(record, Pod):
                     if record.uid in uids:  # A copy under another name is another pod.
                         record = msgspec.structs.replace(record, uid=record.key)
@@ -138,9 +147,11 @@ class _Loader:
         """For an object whose apiVersion is not the one that we read: False if its kind just shares a name."""
         wanted = self._versions.get(item.kind)
         if wanted is None:
-            proper = next((name for name in self._versions if name.lower() == item.kind.lower()), None)
-            if proper and "." not in item.api_version:
+            siblings = tuple(name for name, version in self._versions.items() if version == item.api_version)
+            if "." not in item.api_version and (proper := misspelling(item.kind[:80], siblings, 0.75)):
                 raise UserError(f"{item}: kind: must be spelled {proper}")
+            if not (item.kind.isascii() and item.kind.replace("-", "").isalnum()):
+                raise UserError(f"{item}: kind: must be made of ASCII letters and digits")
             return False
         group = item.api_version.rpartition("/")[0]
         if "." in group and group != wanted.rpartition("/")[0]:

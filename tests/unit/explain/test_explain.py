@@ -1,4 +1,5 @@
 import json
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -12,7 +13,7 @@ from tests.e2e.support import build
 from tests.e2e.support.podberth import run_command
 
 ROOT = Path(__file__).parents[3]
-SAMPLES = Path(__file__).parent / "samples"
+SAMPLES = ROOT / "examples" / "explain"
 DEDICATED = build.node("n1", labels={"dedicated": "prod"}, taints=["role=master:NoSchedule"])
 
 
@@ -199,3 +200,13 @@ def test_a_new_statefulset_is_judged_with_the_claims_that_it_would_get(answers, 
     db["spec"]["volumeClaimTemplates"] = [{"metadata": {"name": "data"}, "spec": claim}]
     [pod] = answers([build.node("n1"), build.node("n2"), fast, db])
     assert (pod["name"], [node["feasible"] for node in pod["nodes"]]) == ("db-0", fits)
+
+
+def test_the_manual_shows_real_output(command, monkeypatch):
+    monkeypatch.chdir(ROOT)
+    shown = re.findall(
+        r"```console\n\$ podberth (.*?)\n(.*?)```", (ROOT / "docs" / "explain.md").read_text(), re.DOTALL
+    )
+    assert len(shown) == 3
+    for arguments, output in shown:
+        assert command(*arguments.split()).stdout == output

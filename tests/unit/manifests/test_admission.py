@@ -84,6 +84,21 @@ def test_a_stored_pod_that_was_edited_badly():
     assert "spec.tolerations[0].effect" in warning
 
 
+def test_replicas_are_read_as_each_would_be_alone():
+    def replica(name, labels, **spec):
+        return cases.pod(affinity=cases.apart(matchLabelKeys=["rev"]), **spec) | {
+            "metadata": {"name": name, "labels": labels}
+        }
+
+    ephemeral = [{"name": "v", "ephemeral": {"volumeClaimTemplate": {"spec": {}}}}]
+    pods = [replica(f"{node}-{rev}", {"rev": rev}, nodeName=node) for node in ("n1", "n2") for rev in "12"]
+    pods += [replica(name, {}, volumes=ephemeral) for name in "ab"]
+    assert loaded(*pods).records == [record for pod in pods for record in loaded(pod).records]
+    gates = {"schedulingGates": [{"name": "g"}]}
+    with pytest.raises(UserError, match=r"Pod default/b: spec\.nodeName"):
+        loaded(replica("a", {}, **gates), replica("b", {}, nodeName="n1", **gates))
+
+
 def test_a_node_has_its_capacity_unless_it_says_otherwise():
     node = build.node("n")
     node["status"] = {"capacity": {"cpu": 2, "pods": 9}}
@@ -103,6 +118,8 @@ def test_a_node_has_its_capacity_unless_it_says_otherwise():
         (workload("Deployment", replicas="2"), "spec.replicas: must be a whole number"),
         (build.deployment("db", 1, cpu="x"), "Deployment default/db: spec.template.spec.containers[0].resources"),
         (workload("Deployment") | {"apiVersion": "extensions/v1beta1"}, "apiVersion: must be apps/v1"),
+        (workload("Deploymnet"), "kind: must be spelled Deployment"),
+        (workload("Dépôt"), "kind: must be made of ASCII"),
         (workload("deployment"), "kind: must be spelled Deployment"),
         (cases.pod() | {"metadata": {}}, "Pod at document 1, items[0]: metadata.name: is required"),
     ],

@@ -15,12 +15,16 @@ from scheduler.manifests.yaml_values import yaml_documents
 from scheduler.model.errors import UserError
 from tests.e2e.support import build
 
-SAMPLES = Path(__file__).parent.parent / "explain" / "samples"
+SAMPLES = Path(__file__).parents[3] / "examples" / "explain"
 TEXT = (SAMPLES / "cluster.yaml").read_text()
 OBJECTS = list(yaml.safe_load_all(TEXT))
 LIST = json.dumps({"apiVersion": "v1", "kind": "List", "items": OBJECTS}, indent=4)
 BARE_NODES = [{key: item[key] for key in ("metadata", "spec", "status") if key in item} for item in OBJECTS[:3]]
 UNRELATED = """
+{apiVersion: v1, kind: ServiceAccount, metadata: {name: a}}
+---
+{apiVersion: v1, kind: PodTemplate, metadata: {name: a}}
+---
 apiVersion: v1
 kind: ConfigMap
 metadata: {name: settings}
@@ -118,6 +122,10 @@ def test_the_last_of_two_keys_counts_with_a_warning():
     found = read([("f", TEXT.replace("pool: gpu}", "pool: gpu, pool: cpu}").encode())])
     assert found.records[0].labels["pool"] == "cpu"
     assert list(found.warnings) == ["f: line 5: pool is given twice, and only the last counts"]
+
+
+def test_an_empty_file_gets_a_warning():
+    assert list(read([("f", b"\n")]).warnings) == ["f: there is nothing in it"]
 
 
 def test_a_label_with_nothing_after_it_is_empty():
