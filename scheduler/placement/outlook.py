@@ -83,6 +83,8 @@ class Outlook:
         search = self.search(decision)
         while not search.advance():
             pass
+        # Its details read parts of the table that the search has taken out and built anew.
+        decision.blocks = self.decide(decision.pod, decision.profile).blocks
         return search.found
 
     def kin(self, pod: Pod) -> Collection[str]:

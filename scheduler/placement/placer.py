@@ -17,6 +17,7 @@ from scheduler.placement.outlook import Outlook, is_placeable
 from scheduler.placement.preemption.clearances import PATIENCE_SECONDS
 from scheduler.placement.preemption.hunts import Hunts
 from scheduler.placement.preemption.prey import Scope
+from scheduler.placement.preemption.room import announce
 from scheduler.placement.profile import Profile
 from scheduler.placement.queue import Cohort, Queue, Verdict, Waiting
 from scheduler.placement.wakeups import Wakeups
@@ -179,6 +180,8 @@ class Placer:
     def _reject(self, cohort: Cohort, decision: Decision, now: float) -> Rejection | None:
         pod, hunts, node_of = decision.pod, self._hunts, self.outlook.nominations.node_of
         generation, found, searched, clearance = self.cluster.generation, None, False, None
+        # First: a search's trials leave the decision's details stale.
+        verdict = Verdict(self._describe(decision), decision.blocking_rules())
         if not hunts.is_clearing_for([pod]):
             if self.outlook.may_preempt(pod, decision.profile):
                 if cohort.only_to_reword and now < hunts.idle_search_at and pod.uid not in node_of:
@@ -190,7 +193,6 @@ class Placer:
             if found is None:
                 hunts.withdraw(pod)
                 self._covet(pod, decision.profile)
-        verdict = Verdict(self._describe(decision), decision.blocking_rules())
         if found:
             cohort = self.queue.set_apart(cohort.first)
             clearance = hunts.begin([(pod, found.node)], [found], now)
@@ -277,7 +279,7 @@ class Placer:
             self.queue.take(uid)
         else:
             if uid in self._coveted and (bound := self.cluster.placed.get(uid)):
-                self.outlook.nominations.announce(bound.node_name)
+                announce(self.cluster, bound.node_name)
             self._unbook(uid)
         self._hunts.forget(uid)
 

@@ -12,7 +12,7 @@ from scheduler.placement.arrays import Ints, Mask
 from scheduler.placement.cluster import Cluster
 from scheduler.placement.decision import Decision
 from scheduler.placement.preemption.ledger import Ledger
-from scheduler.placement.preemption.room import Room
+from scheduler.placement.preemption.room import Room, announce
 from scheduler.placement.profile import Profile
 from scheduler.placement.rules.base import Block, Rule
 from scheduler.placement.usage import MOST
@@ -60,7 +60,7 @@ class Nominations:
 
     def forget(self, uid: str) -> None:
         self._ours.discard(uid)
-        self.announce(self._drop(uid))
+        announce(self._cluster, self._drop(uid))
 
     def trust_statuses(self) -> list[str]:
         """Another replica may have led since we decided. Returns the UIDs concerned."""
@@ -134,7 +134,7 @@ class Nominations:
         if node_name:
             self._add(pod, node_name)
         if before != node_name:
-            self.announce(before)
+            announce(self._cluster, before)
 
     def _add(self, pod: Pod, node_name: str) -> None:
         self.node_of[pod.uid] = node_name
@@ -150,9 +150,3 @@ class Nominations:
             if not self._on[node_name]:
                 del self._on[node_name]
         return node_name
-
-    def announce(self, freed_node: str) -> None:
-        """Have the waiting pods look at a node again."""
-        if (row := self._cluster.nodes.rows.get(freed_node)) is not None:
-            self._cluster.changes.rows.add(row)
-            self._cluster.generation += 1

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from scheduler.model.pod import Pod
 from scheduler.placement.cluster import Cluster
 from scheduler.placement.preemption.ledger import Ledger
+from scheduler.placement.preemption.room import announce
 
 PREEMPTION_REASON = "PreemptionByScheduler"
 OWN_LABEL = ("app.kubernetes.io/name", "podberth")
@@ -84,7 +85,7 @@ class Prey:
         if uid in self._spared:
             self._spared.remove(uid)
             self.uids.add(uid)
-            self._cluster.generation += 1
+            announce(self._cluster, self._cluster.placed[uid].node_name)
 
     def count(self, pod: Pod, change: int) -> None:
         """Keep the ledgers in step with a trial that takes the pod out (-1) or puts it back (+1)."""

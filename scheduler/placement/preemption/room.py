@@ -29,6 +29,13 @@ def may_admit_if_cleared(cluster: Cluster, pod: Pod, profile: Profile, row: int)
     )
 
 
+def announce(cluster: Cluster, node_name: str) -> None:
+    """Have the waiting pods look at a node again, though its pods are the same."""
+    if (row := cluster.nodes.rows.get(node_name)) is not None:
+        cluster.changes.rows.add(row)
+        cluster.generation += 1
+
+
 class Room:
     def __init__(self, cluster: Cluster, pod: Pod, profile: Profile) -> None:
         self.needs = needs_of(pod, profile)

@@ -4,6 +4,7 @@ import dataclasses
 
 import pytest
 
+from scheduler.advice.message import unschedulable_message
 from scheduler.model.labels import ZONE
 from scheduler.placement.cluster import Cluster
 from scheduler.placement.outlook import Outlook
@@ -212,3 +213,18 @@ def test_a_backlog_that_outranks_nobody_causes_no_search():
     backlog = [build.pod(f"w{i}", cpu=f"{1000 + i}m", priority=5) for i in range(200)]
     stage = Stage(*crowd(3, 2), *backlog).run()
     assert (len(stage.told), stage.searches) == (200, 0)
+
+
+@pytest.mark.parametrize(
+    ("holder", "pod", "detail"),
+    [
+        (running("x", "a", "1", affinity=build.away_from("urgent")), urgent("1"), "keeps out pods with app=urgent"),
+        (with_port(running("x", "a", "1")), with_port(urgent("1")), "host port 80/TCP is held by default/x"),
+    ],
+)
+def test_a_decision_can_still_be_explained_after_its_search(holder, pod, detail):
+    stage = Stage(*nodes("a"), holder)
+    decision = stage.placer.outlook.decide(record(pod), STOCK)
+    assert stage.placer.outlook.victims(decision)
+    assert detail in unschedulable_message(decision)
+    assert detail in stage.put(pod).run().told["urgent"].message
