@@ -57,10 +57,6 @@ class Config:
     kubeconfig: Path | None = None
     warnings: tuple[str, ...] = ()
 
-    def profile_for(self, scheduler_name: str) -> Profile:
-        """For the commands that judge any pod, whichever scheduler it names."""
-        return self.profiles.get(scheduler_name) or next(iter(self.profiles.values()))
-
 
 def read_config(path: Path | None, scheduler_name: str | None = None) -> Config:
     """`scheduler_name` is the flag's value: it renames a lone profile, and picks one of several."""
