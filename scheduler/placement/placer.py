@@ -223,18 +223,19 @@ class Placer:
             for waiting in cohort.members.values():
                 waiting.attempts += 1
         if fit.message:
-            return self._reject_gang(cohort, members, fit, now, is_clearing=is_clearing)
+            return self._reject_gang(cohort, gang, fit, now, is_clearing=is_clearing)
         booked = GangBooking(gang)
         for pod, node, feasible, scores in fit.seats:
             booked.bookings.append(self._book(cohort.members[pod.uid], node, now, feasible, scores or {}))
         self._gangs.add(booked)
         return booked
 
-    def _reject_gang(
-        self, cohort: Cohort, members: list[Pod], fit: GangFit, now: float, *, is_clearing: bool
-    ) -> Rejection:
+    def _reject_gang(self, cohort: Cohort, gang: Gang, fit: GangFit, now: float, *, is_clearing: bool) -> Rejection:
+        members = [waiting.pod for waiting in cohort.members.values()]
         node_of, clearance = self.outlook.nominations.node_of, None
-        if not is_clearing:
+        # Room that victims have paid for is kept while a member backs off, or it would be paid for again.
+        is_pausing = not fit.preemptions and any(uid in self.queue.backing_off for uid in gang.waiting)
+        if not (is_clearing or is_pausing):
             for pod in members:
                 self._hunts.withdraw(pod)
             if fit.preemptions:

@@ -59,11 +59,17 @@ def crowded_cluster(dice, names):
         objects.append(
             {"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass", "metadata": {"name": name}, "value": value}
         )
+    has_port = set()
     for number, second in enumerate(dice.sample(range(3600), 7 * len(names))):
         pod = dice.pod(f"resident-{number}", names, 0.3)
         ask_for_cpu(pod, dice.choice(["100m", "300m", "500m", "1"]))
         pod["spec"] |= {"nodeName": names[number % len(names)], "priorityClassName": dice.choice(list(PRIORITIES)[:-1])}
         pod["status"] = {"phase": "Running", "startTime": f"2025-01-01T00:{second // 60:02}:{second % 60:02}Z"}
+        # No kubelet runs two pods on one port, and stock takes such a port to be free once either has gone.
+        if pod["spec"]["nodeName"] in has_port:
+            pod["spec"]["containers"][0].pop("ports", None)
+        elif "ports" in pod["spec"]["containers"][0]:
+            has_port.add(pod["spec"]["nodeName"])
         objects.append(pod)
     for number in range(dice.randint(0, 4)):
         selector = dice.selector() if dice.odds(0.5) else {"matchLabels": {"rev": dice.choice(POD_LABELS["rev"])}}

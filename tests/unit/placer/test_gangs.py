@@ -187,6 +187,14 @@ def test_a_gang_preempts_once_and_all_its_room_is_kept():
     assert stage.delete("b").run().booked == {"g-0": "d", "g-1": "a", "g-2": "b"}
 
 
+def test_a_gang_that_is_rolled_back_keeps_the_room_that_it_preempted_for():
+    stage = Stage(*full(1, 1), *members("g", 2, cpu="4", priority=50)).run()
+    stage.delete("a", "b").put(build.pod("replacement", cpu="4", priority=1)).run()
+    stage.placer.release(stage.booking("g-1"), stage.now, failed=True)
+    assert stage.run().booked == {}
+    assert (stage.run(1).booked, stage.doomed) == ({"g-0": "a", "g-1": "b"}, ["a", "b"])
+
+
 def test_members_share_a_victims_room():
     stage = Stage(*full(1, 1), *members("g", 2, cpu="2", priority=50)).run()
     assert (stage.doomed, stage.nominated) == (["a"], {"g-0": "a", "g-1": "a"})
