@@ -69,7 +69,7 @@ def test_a_leader_paused_past_its_lease_writes_nothing_when_it_wakes(cluster, st
     deposed.signal(signal.SIGSTOP)
     cluster.taint(node, "drain:NoExecute")
     cluster.create(build.pod("web", tolerations=[build.toleration("drain")]))
-    cluster.wait_bound("web")
+    cluster.wait_bound("web", timeout=60)  # The Lease must run out first.
     holder = read_lease(cluster).holderIdentity
     deposed.signal(signal.SIGCONT)
 

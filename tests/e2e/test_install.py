@@ -50,9 +50,13 @@ def test_the_chart_and_the_plain_manifests_install_where_pod_security_is_restric
     nodes = [pod.spec.node_name for pod in running_replicas(cluster, namespace)]
     assert nodes.count("master") == 1
 
+    def cluster_wide_objects():
+        kinds, release = "clusterroles,clusterrolebindings,priorityclasses", "app.kubernetes.io/instance=podberth"
+        return run_tool("kubectl", cluster.kubeconfig, "get", kinds, "-oname", "-l", release).split()
+
+    assert len(cluster_wide_objects()) == 3
     helm("uninstall", "podberth")
-    left = run_tool("kubectl", cluster.kubeconfig, "get", "clusterroles,clusterrolebindings,priorityclasses", "-oname")
-    assert "podberth" not in left
+    assert not cluster_wide_objects()
 
     run_tool("kubectl", cluster.kubeconfig, "apply", "-k", DEPLOY / "manifests")
     assert len({pod.spec.node_name for pod in running_replicas(cluster, "podberth")}) == 2

@@ -85,3 +85,7 @@ def test_every_query_returns_data_and_the_figures_are_right(cluster, start_podbe
         assert prometheus.values(selector), f"{rule['alert']} watches a metric that is not there"
         assert not prometheus.values(rule["expr"]), f"{rule['alert']} would fire on a healthy podberth"
     assert not prometheus.values('{pod!=""} or {node!=""}')
+
+    served = set(re.findall(r"^# TYPE (?!process_)(\w+)", replicas[0].get("/metrics")[1], re.MULTILINE))
+    manual = (CHART.parents[1] / "docs/monitoring.md").read_text()
+    assert set(re.findall(r"^\| `([a-z]+_\w+)` \|", manual, re.MULTILINE)) == served
