@@ -49,7 +49,7 @@ class Countdowns:
             self._derive_for(name)
 
     def put_pod(self, pod: Pod, *, unbroken: bool = False) -> None:
-        """`unbroken`: we watched this version come, so a pod that is new to its node arrives now, whatever its dates."""
+        """`unbroken`: we watched this version come, so a pod new to its node arrives now, whatever its dates."""
         if pod.node_name in self._tainted or pod.uid in self._arrivals:
             if unbroken:
                 self._arrivals.setdefault(pod.uid, self._moment().now)

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import math
 from collections.abc import Iterator, Mapping
+from functools import cache
 from typing import Any, Generic, Protocol
 from urllib.parse import urlencode
 
@@ -45,6 +46,11 @@ class _Failure(msgspec.Struct):
 
 class _Identified(msgspec.Struct):
     metadata: wire.Identity
+
+
+@cache
+def _event_decoder(wire_type: type) -> msgspec.json.Decoder[Any]:
+    return msgspec.json.Decoder(msgspec.defstruct("Event", [("type", str), ("object", wire_type)]))
 
 
 class LineSplitter:
@@ -91,8 +97,7 @@ class Mirror(Generic[RecordT]):
         self._from_cache = may_start_stale
         self._interrupt: asyncio.Timeout | None = None
         self._complain_at = -math.inf
-        event = msgspec.defstruct("Event", [("type", str), ("object", kind.wire_type)])
-        self._decode = msgspec.json.Decoder(event).decode
+        self._decode = _event_decoder(kind.wire_type).decode
 
     async def run(self) -> None:
         pause = 0.05

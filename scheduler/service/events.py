@@ -71,10 +71,12 @@ class Events:
         pod, settings = event.pod, self._context.settings
         note = event.note.encode()
         scheduler = pod.shape.scheduler_name
+        # `kubectl describe` shows these in the order of their names.
+        suffix = f"{''.join(filter(str.isdigit, event.time))}{self._context.dice.getrandbits(32):08x}"
         return {
             "apiVersion": "events.k8s.io/v1",
             "kind": "Event",
-            "metadata": {"name": f"{pod.name[:236].rstrip('.-')}.{self._context.dice.getrandbits(64):016x}"},
+            "metadata": {"name": f"{pod.name[:220].rstrip('.-')}.{suffix}"},
             "eventTime": event.time,
             "type": "Warning" if event.warning else "Normal",
             "reason": event.reason,

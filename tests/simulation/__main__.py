@@ -23,11 +23,13 @@ for seed in range(arguments.first, arguments.first + arguments.seeds):
         world = play(seed)
     except Exception as failure:
         failed.append(seed)
-        print("".join(traceback.format_exception(failure, limit=-1)), flush=True)
+        print("".join(traceback.format_exception(failure, limit=-2)), flush=True)
     else:
         simulated += world.loop.now
         bound += sum(call.action == "binding" and call.status == 200 for call in world.calls)
         evicted += sum(call.removes_pod and call.status == 200 for call in world.calls)
+    if (done := seed + 1 - arguments.first) % 250 == 0:
+        print(f"{done} seeds run, {len(failed)} failed", flush=True)
 print(
     f"{arguments.seeds - len(failed)} of {arguments.seeds} seeds passed in {time.process_time() - began:.0f} s of CPU: "
     f"{simulated / 3600:.1f} simulated hours, {bound} Bindings, {evicted} evictions"

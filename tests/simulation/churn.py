@@ -79,6 +79,11 @@ class Churn:
     def add_pod(self, name):
         self._create(self._some_pod(name))
 
+    def add_rival(self, pod):
+        """It wants the same room, and goes first."""
+        spec = {key: pod["spec"][key] for key in ("tolerations", "nodeSelector") if key in pod["spec"]}
+        self._create(objects.pod(self._dice.choice(POD_NAMES), 2, priority=max(self._priorities), **spec))
+
     def add_gang(self):
         """Its members are alike, and arrive apart. Some may never come."""
         dice, size = self._dice, self._dice.randint(2, 5)

@@ -16,10 +16,10 @@ class Faults:
         self._fates = dice.sample(_FATES, dice.randint(1, len(_FATES)))
         self._odds = dice.choice((0.03, 0.15, 0.4))
         self._lease_odds = dice.choice((0, 0.03, self._odds))
-        self._meddling = dice.choice((0, 0.15, 0.4))
+        self._meddling = dice.choice((0, 0.2, 0.5))
         kinds = [self.cut_watch, self.silence_watch, self.lag_watch, self.expire_watch, self.outage]
         kinds += [self.step_server_clock, self.step_own_clock, self.pause, self.crash, self.shut_down]
-        self._kinds = dice.sample(kinds, dice.randint(2, len(kinds)))
+        self._kinds = dice.sample(kinds, dice.randint(2, len(kinds))) + [self.pause] * (replicas > 1)
         world.meddle = self._meddle
         self.replace_replicas()
 
@@ -38,7 +38,10 @@ class Faults:
 
     def replace_replicas(self):
         while len(self._world.replicas) < self._wanted:
-            self._world.start().link.fate = self._fate
+            replica = self._world.start()
+            replica.link.fate = self._fate
+            if self.lag_watch in self._kinds and not self._over and self._dice.random() < 0.4:
+                self.lag_watch(replica)
 
     def cut_watch(self, replica):
         replica.link.break_watches(self._resource())
@@ -66,7 +69,7 @@ class Faults:
         replica.wall_skew += self._dice.uniform(-7200, 7200)
 
     def pause(self, replica):
-        replica.pause(self._dice.choice((1.5, 8, 13, 25)))
+        replica.pause(self._dice.choice((1.5, 8, 13, 17, 17)))
 
     def crash(self, replica):
         replica.kill()
@@ -85,17 +88,24 @@ class Faults:
         until, fate = self._outages.get(call.sender, (0, None))
         if self._world.loop.now < until:
             return fate
+        if call.action == "binding" and self._dice.random() < self._meddling / 3:
+            return self._dice.choice((Fate.LANDS_LATE, Fate.LANDS_LATE, Fate.LOST_REPLY))
         odds = {"pods": self._odds, "nodes": self._odds, "leases": self._lease_odds}.get(call.resource, 0.02)
         return self._dice.choice(self._fates) if self._dice.random() < odds else Fate.FINE
 
     def _meddle(self, call):
         """Races are rare by chance, so aim changes and faults at requests that are on their way."""
-        if self._over or call.resource != "pods" or call.method == "GET" or self._dice.random() >= self._meddling:
-            return
-        node = call.body["target"]["name"] if call.action == "binding" else self._host(call.name)
-        act = self._dice.choice([(self._churn.edit_pod, call.name), (self._churn.edit_node, node)] * 3 + [(self.step,)])
-        self._world.loop.outside(self._dice.choice((0, 0.005, 0.5)), lambda: self._over or act[0](*act[1:]))
+        if call.resource == "pods" and call.method != "GET" and self._dice.random() < self._meddling:
+            self._world.loop.outside(self._dice.choice((0, 0, 0.005, 0.5)), self._race_with, call)
 
-    def _host(self, name):
-        pod = self._world.store.pods.get(name)
-        return host_of(pod) if pod else ""
+    def _race_with(self, call):
+        churn, pod = self._churn, self._world.store.pods.get(call.name)
+        if self._over or pod is None:
+            return
+        node = call.body["target"]["name"] if call.action == "binding" else host_of(pod)
+        races = [lambda: churn.edit_pod(call.name), lambda: churn.edit_node(node)]
+        if call.action == "binding":
+            races += [lambda: churn.add_rival(pod), lambda: churn.add_rival(pod), self.step]
+        elif call.removes_pod:
+            races += [lambda: churn.replace_pod(pod), lambda: churn.replace_pod(pod), self.step]
+        self._dice.choice(races)()

@@ -9,7 +9,7 @@ from tests.simulation.churn import Churn
 from tests.simulation.faults import Faults
 from tests.simulation.world import LEASE, World
 
-# A Binding in doubt holds its room for 90 s. The pod may then land where it is tolerated for 20 s, and pacing adds more.
+# A Binding in doubt holds its room for 90 s. The pod may then land where it is tolerated for 20 s, and be paced.
 CALM_SECONDS = 150.0
 SPARED_SECONDS = 300.0  # A victim of preemption that could not be deleted is left alone for this long.
 
@@ -47,9 +47,9 @@ def _play(world, replicas):
     churn.populate()
     world.run(dice.uniform(0, 30))
     faults = Faults(world, churn, replicas)
-    for _ in range(dice.randint(30, 130)):
+    for _ in range(dice.randint(20, 70)):
         world.run(dice.expovariate(1) * dice.choice((0.01, 0.3, 1.5)))
-        world.loop.outside(0, faults.step if dice.random() < 0.1 else churn.step)
+        world.loop.outside(0, faults.step if dice.random() < 0.14 else churn.step)
     world.run(0)
     world.note("the faults stop")
     faults.end()

@@ -59,7 +59,7 @@ class Link:
         self.name = name
         self.fate = lambda call: Fate.FINE
         self.lag = defaultdict(float)  # By resource: how old a change is before a watch sends it.
-        self.lateness = lambda: world.dice.choice((1, 12, LONGEST_FLIGHT)) * world.dice.uniform(0.5, 1)
+        self.lateness = lambda: world.dice.choice((1, 25, LONGEST_FLIGHT)) * world.dice.uniform(0.5, 1)
         self.dead = False
         self.seen = defaultdict(dict)  # All that lists and watches have handed over: by resource, then UID.
         self.seen_version = defaultdict(int)

@@ -90,7 +90,7 @@ class Store:
         """The list of taints is atomic: who changes it owns it. An entry is dated by its manager's last write."""
         entries = {entry["manager"]: entry for entry in old["metadata"]["managedFields"]} if old else {}
         owner = next((name for name, entry in entries.items() if entry["fieldsV1"]), None)
-        before, after = ((item and item.get("spec") or {}).get("taints") or [] for item in (old, new))
+        before, after = (((item or {}).get("spec") or {}).get("taints") or [] for item in (old, new))
         if before != after:
             owner = manager if after else None
         entries[manager] = {"manager": manager, "time": self.stamp()}

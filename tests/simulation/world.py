@@ -134,7 +134,10 @@ class World(contextlib.AbstractContextManager):
         if self.trace:
             self.note(f"{call} is sent: {fate.name}")
         if self.checker:
-            self.checker.on_send(call)
+            try:
+                self.checker.on_send(call)
+            except Broken as failure:  # Not through podberth's own code, which could swallow it.
+                self.loop.fail(failure)
         self.meddle(call)
 
     def on_land(self, call, *, changed):

@@ -1,0 +1,109 @@
+"""The promises hold through seeded histories, and the checker notices when they do not."""
+
+import asyncio
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from scheduler.kube.api import KubeError
+from scheduler.kube.lease import Elector
+from scheduler.kube.watch import Mirror
+from scheduler.service import removal
+from scheduler.service.binder import Binder
+from tests.simulation.checker import Broken
+from tests.simulation.history import play
+
+SEEDS = 300
+AT_A_TIME = 20
+
+
+@pytest.mark.parametrize("first", range(0, SEEDS, AT_A_TIME))
+def test_the_promises_hold(first):
+    done = [call for seed in range(first, first + AT_A_TIME) for call in play(seed).calls if call.status == 200]
+    assert sum(call.action == "binding" for call in done) > 30
+    assert sum(call.removes_pod for call in done) > 10
+
+
+def test_a_seed_replays_the_same_history_in_another_process():
+    history = []
+    play(7, trace=history.append)
+    replay = subprocess.run(
+        [sys.executable, "-m", "tests.simulation", "--replay", "7"],
+        cwd=Path(__file__).parents[3],
+        env=os.environ | {"PYTHONHASHSEED": "random"},
+        capture_output=True,
+        text=True,
+        check=True,
+    )
+    assert len(history) > 100
+    assert replay.stdout.splitlines() == history
+
+
+def no_preconditions(monkeypatch):
+    """The version goes too: on its own it would still tell a namesake apart."""
+    monkeypatch.setattr(removal, "_guarded", lambda pod: {})
+
+
+def booking_released_on_time_out(monkeypatch):
+    attempt = Binder._attempt
+
+    async def give_up(binder, job):
+        try:
+            await attempt(binder, job)
+        except KubeError as fault:
+            if fault.is_definite:
+                raise
+            binder._release(job.booking, failed=True)
+
+    monkeypatch.setattr(Binder, "_attempt", give_up)
+
+
+def no_fresh_read(monkeypatch):
+    async def from_the_cache(reads, name):
+        return reads._context.cluster.nodes.get(name), reads._context.clock.now()
+
+    monkeypatch.setattr(removal.NodeReads, "fresh", from_the_cache)
+
+
+def no_catching_up(monkeypatch):
+    monkeypatch.setattr(Mirror, "catch_up", lambda mirror, since: asyncio.sleep(0))
+
+
+def a_standby_that_does_not_wait(monkeypatch):
+    read = Elector._read
+
+    async def impatiently(elector):
+        await read(elector)
+        elector._free_at = elector._clock.now()
+
+    monkeypatch.setattr(Elector, "_read", impatiently)
+
+
+def no_list_after_410(monkeypatch):
+    monkeypatch.setattr(Mirror, "_note_fault", lambda mirror, fault: 1.0)
+
+
+@pytest.mark.parametrize(
+    ("plant", "complaint"),
+    [
+        (no_preconditions, "hit a namesake"),
+        (booking_released_on_time_out, "overfills it"),
+        (no_fresh_read, "for no taint"),
+        (no_catching_up, "before it had caught up"),
+        (a_standby_that_does_not_wait, "leads"),
+        (no_list_after_410, "after the last fault"),
+    ],
+)
+def test_the_checker_catches_a_planted_bug(monkeypatch, plant, complaint):
+    plant(monkeypatch)
+    for seed in range(SEEDS):
+        try:
+            play(seed)
+        except Broken as failure:
+            if complaint in str(failure):
+                assert f"--replay {seed}" in failure.__notes__[0]
+                return
+    pytest.fail(f"{SEEDS} seeds did not catch it")
