@@ -176,7 +176,8 @@ class Client:
 
     def _failed(self, session: aiohttp.ClientSession, method: str, fault: BaseException) -> Unreachable:
         self.replies[method, 0] += 1
-        if isinstance(fault, TimeoutError) and session is self._session:
+        # Not when connecting timed out: a server that is slow to shake hands would only be asked for more.
+        if isinstance(fault, TimeoutError) and not isinstance(fault, _UNSENT) and session is self._session:
             self._session = self._new_session()  # Whatever silenced this connection took the idle ones too.
         cause = str(fault)
         if isinstance(fault, aiohttp.ClientResponseError):  # Its text may quote the proxy's address, password and all.

@@ -181,6 +181,29 @@ def test_a_write_whose_reply_is_lost_is_sent_once_and_left_in_doubt(plane, metho
         assert len(relay.seen("/none")) == 1
 
 
+def test_a_time_out_drops_the_idle_connections_but_a_slow_handshake_does_not(plane):
+    async def conversation(client):
+        await review(client)
+        with relay.holding("/api$"):
+            waiting = asyncio.create_task(client.request("GET", "/api", timeout=60))
+            await asyncio.to_thread(relay.wait_for, "/api$")
+            with pytest.raises(NotSent):
+                await client.request("POST", REVIEWS, {}, send_within=1e-6)
+        await waiting
+        relay.silence("/api$")  # If that connection was kept, it is the next to be used.
+        with pytest.raises(Unreachable, match="no reply in time"):
+            await client.request("GET", "/version", timeout=0.5)
+
+        await asyncio.gather(*(review(client) for _ in range(4)))
+        relay.silence()
+        with pytest.raises(Unreachable, match="no reply in time"):
+            await client.request("GET", "/version", timeout=0.5)
+        return await review(client)
+
+    with Relay(plane) as relay:
+        assert talk(relay.kubeconfig(), conversation)["username"] == "admin"
+
+
 def test_an_authority_without_key_identifiers_is_trusted(plane):
     authority, relay = Authority(key_identifiers=False), Relay(plane)
     relay.tls = server_tls(plane.folder, authority.issue_server())

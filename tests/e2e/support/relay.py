@@ -13,6 +13,8 @@ import threading
 import time
 from dataclasses import dataclass, field
 
+import uvloop
+
 from tests.e2e.support.waiting import eventually
 
 WATCHES = r"^GET .*\bwatch=1"
@@ -20,6 +22,7 @@ POD_WATCH = r"^GET /api/v1/pods\?.*\bwatch=1"
 POD_LIST = r"^GET /api/v1/pods\?(?!.*\bwatch=1)"
 BINDINGS = r"^POST .*/binding$"
 POD_DELETES = r"^DELETE .*/pods/"
+_BROKEN = (OSError, RuntimeError)  # uvloop raises the second for a write to a closed connection.
 
 
 @dataclass(eq=False)
@@ -53,9 +56,10 @@ class LoopbackServer:
     tls = None
 
     def __enter__(self):
-        self._loop = asyncio.new_event_loop()
+        self._loop = uvloop.new_event_loop()
         self._tasks = set()
-        self._server = self._loop.run_until_complete(asyncio.start_server(self._accept, "127.0.0.1", 0, ssl=self.tls))
+        listen = asyncio.start_server(self._accept, "127.0.0.1", 0, ssl=self.tls, backlog=512)
+        self._server = self._loop.run_until_complete(listen)
         self.port = self._server.sockets[0].getsockname()[1]
         self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
         self._thread.start()
@@ -83,7 +87,7 @@ class LoopbackServer:
     async def _accept(self, reader, writer):
         self._tasks.add(task := asyncio.current_task())
         try:
-            with contextlib.suppress(OSError, asyncio.IncompleteReadError, asyncio.CancelledError):
+            with contextlib.suppress(*_BROKEN, asyncio.IncompleteReadError, asyncio.CancelledError):
                 await self.serve(reader, writer)
         finally:
             writer.transport.abort()
@@ -167,9 +171,6 @@ class Relay(LoopbackServer):
         self._links.add(link)
         replies = None
         try:
-            upstream, to_server = await asyncio.open_connection("127.0.0.1", self._plane.port, ssl=self._trust)
-            link.writers.append(to_server)
-            replies = asyncio.create_task(self._pass_replies(link, upstream, writer))
             while True:
                 link.request, data = await read_request(reader)
                 if link.is_silent:
@@ -177,6 +178,10 @@ class Relay(LoopbackServer):
                 if _matches(link, self._refused):
                     return
                 self.requests.append(link.request)
+                if replies is None:
+                    upstream, to_server = await asyncio.open_connection("127.0.0.1", self._plane.port, ssl=self._trust)
+                    link.writers.append(to_server)
+                    replies = asyncio.create_task(self._pass_replies(link, upstream, writer))
                 while _matches(link, self._held):
                     await asyncio.sleep(0.01)
                 to_server.write(data)
@@ -187,7 +192,7 @@ class Relay(LoopbackServer):
             link.cut()
 
     async def _pass_replies(self, link, upstream, writer):
-        with contextlib.suppress(OSError):
+        with contextlib.suppress(*_BROKEN):
             while chunk := await upstream.read(1 << 18):
                 if link.request and link.request.status is None:
                     link.request.status = int(chunk.split()[1])
@@ -224,7 +229,7 @@ class TunnelProxy(LoopbackServer):
 
 
 async def _copy(reader, writer):
-    with contextlib.closing(writer), contextlib.suppress(OSError):
+    with contextlib.closing(writer), contextlib.suppress(*_BROKEN):
         while chunk := await reader.read(1 << 16):
             writer.write(chunk)
 
