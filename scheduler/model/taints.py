@@ -27,7 +27,9 @@ class Taint(Struct, frozen=True, gc=False, omit_defaults=True):
 CORDON = Taint("node.kubernetes.io/unschedulable", effect=NO_SCHEDULE)
 
 
-class Toleration(Struct, frozen=True, gc=False, cache_hash=True, omit_defaults=True, rename={"seconds": "tolerationSeconds"}):
+class Toleration(
+    Struct, frozen=True, gc=False, cache_hash=True, omit_defaults=True, rename={"seconds": "tolerationSeconds"}
+):
     key: str = ""
     operator: str = ""
     value: str = ""
