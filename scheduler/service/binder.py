@@ -9,7 +9,7 @@ from scheduler.placement.placer import SCHEDULER_ERROR, Booking, Placer
 from scheduler.placement.queue import Verdict
 from scheduler.service import volumes
 from scheduler.service.conditions import Conditions
-from scheduler.service.context import Context
+from scheduler.service.context import Context, Deposed
 from scheduler.service.events import Events
 
 BACKLOG_LIMIT = 32  # Decisions that wait for a connection. More would only grow stale.
@@ -126,6 +126,8 @@ class Binder:
             ):
                 self._report_bound(booking)
             return
+        if not context.leads():  # Now, since asking whether a booking is outdated commits its gang.
+            raise Deposed("this replica no longer leads")
         if job.overtaken or (self._closing and not job.ever_in_doubt) or self._placer.is_outdated(booking):
             await self._settle_without_sending(job)
             return

@@ -61,6 +61,11 @@ class Checker:
         elif call.action == "status" and call.body["status"]["conditions"][0]["reason"] == "PreemptionByScheduler":
             self._marked_as_victims.add((call.sender, call.body["metadata"]["uid"]))
 
+    def on_unsent(self, call):
+        """It found no connection, but its sender meant it. That also counts as a gang's first Binding."""
+        if call.action == "binding" and not call.sender.dead:
+            self._check_binding(call)
+
     def on_stored(self, call):
         if call.action == "binding":
             self._last_bound = self._store.version

@@ -88,6 +88,7 @@ class Link:
         patience = min(send_within or CONNECT_TIMEOUT, timeout)
         connecting = self._dice.uniform(0, 5) if fate is Fate.SLOW_CONNECTION else 0
         if fate is Fate.NO_CONNECTION or connecting > patience:
+            self._world.on_unsent(call)
             await asyncio.sleep(min(connecting, patience) + 0.001)
             raise NotSent("no connection")
         call.sent_at = self._loop.now + connecting

@@ -133,15 +133,21 @@ class World(contextlib.AbstractContextManager):
         self.calls.append(call)
         if self.trace:
             self.note(f"{call} is sent: {fate.name}")
-        if self.checker:
-            try:
-                self.checker.on_send(call)
-            except Broken as failure:  # Not through podberth's own code, which could swallow it.
-                self.loop.fail(failure)
+        self._check(Checker.on_send, call)
         self.meddle(call)
+
+    def on_unsent(self, call):
+        self._check(Checker.on_unsent, call)
 
     def on_land(self, call, *, changed):
         if self.trace:
             self.note(f"{call} lands: {call.status}")
-        if changed and self.checker:
-            self.checker.on_stored(call)
+        if changed:
+            self._check(Checker.on_stored, call)
+
+    def _check(self, step, call):
+        try:
+            if self.checker:
+                step(self.checker, call)
+        except Broken as failure:  # Not through podberth's own code, which could swallow it.
+            self.loop.fail(failure)

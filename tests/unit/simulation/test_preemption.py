@@ -70,3 +70,19 @@ def test_the_next_leader_completes_a_half_bound_gang_before_its_rival(world, rep
     world.store.create("pods", pod("rival", priority=10, preemptionPolicy="Never"))
     world.run(20)
     assert [name for name, host in world.hosts().items() if host] == ["a0", "a1"]
+
+
+def test_a_gang_decided_as_the_lease_ran_out_is_not_committed(world, replica):
+    replica.link.fate = lambda call: Fate.LOST_REQUEST if call.resource == "leases" else Fate.FINE
+    for name in ("on-n1", "on-n2"):
+        world.store.remove("pods", name)
+    world.run(0.1)
+    replica.pause(12)
+    add_gang(world, "a", 2)
+    world.run(13)
+    world.store.remove("nodes", "n2")
+    world.run(1)
+    replica.link.fate = lambda call: Fate.FINE
+    world.run(10)
+    assert replica.leads
+    assert world.hosts() == {"a0": "", "a1": ""}
