@@ -5,6 +5,7 @@ import ctypes
 import gc
 import signal
 import sys
+import time
 from random import Random
 
 from prometheus_client import disable_created_metrics
@@ -24,7 +25,8 @@ if sys.platform == "win32":
 else:
     from uvloop import new_event_loop
 
-TRIM_EVERY = 10.0
+TIDY_EVERY = 30.0
+TIDY_SHARE = 0.001  # Of our time, at most: in a large cluster, tidying is rarer.
 
 
 def run_process(
@@ -57,12 +59,15 @@ async def _run(
         async with serving(service, *listen) as address:
             names = list(settings.profiles)
             log.info("listening", address=address, server=credentials.server, names=names, evict=settings.evict.value)
-            _give_back_memory(loop)
+            gc.freeze()  # Modules and classes are never garbage.
+            loop.call_later(TIDY_EVERY, _give_back_memory, loop)
             await service.run()
 
 
 def _give_back_memory(loop: asyncio.AbstractEventLoop) -> None:
-    """glibc keeps what closed connections and old lists leave free, and resident memory would creep up."""
+    """Failed requests leave cycles, and glibc keeps what is freed: without this, resident memory creeps up."""
+    began = time.process_time()
+    gc.collect()
     if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
         trim(0)
-        loop.call_later(TRIM_EVERY, _give_back_memory, loop)
+    loop.call_later(max(TIDY_EVERY, (time.process_time() - began) / TIDY_SHARE), _give_back_memory, loop)

@@ -79,7 +79,9 @@ def read(process):
 
 @pytest.mark.timeout(3 * 3600)
 def test_memory_and_sockets_level_off(private_cluster, start_podberth, report):
-    cluster = private_cluster(controller_manager=False, kubelet=False, api_server_flags=["--event-ttl=2m"])
+    cluster = private_cluster(
+        controller_manager=False, kubelet=False, api_server_flags=["--event-ttl=2m", "--delete-collection-workers=8"]
+    )
     connection = cluster.plane.connection
     podberth = start_podberth(kubeconfig=cluster.kubeconfig)
     process = psutil.Process(podberth.child.process.pid)
