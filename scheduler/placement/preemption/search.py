@@ -1,5 +1,6 @@
 """Stock's choice of victims and node. Arrays narrow the nodes; rules are asked only about pods that can sway them."""
 
+import dataclasses
 import heapq
 import math
 from collections.abc import Collection, Iterator
@@ -67,7 +68,10 @@ class Search:
         self.found: Preemption | None = None
         self.work = _DECISION_WORK
         self._cluster = cluster = decision.cluster
-        self._profile = decision.profile
+        # What the decision found about nominated pods would be stale in a trial, which asks about them afresh.
+        filters = tuple(rule for rule in decision.profile.filters if not isinstance(rule, NominatedPods))
+        is_same = len(filters) == len(decision.profile.filters)
+        self._profile = decision.profile if is_same else dataclasses.replace(decision.profile, filters=filters)
         self._nominations = nominations
         self._prey = prey
         self._allowance = allowance

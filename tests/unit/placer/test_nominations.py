@@ -151,3 +151,9 @@ def test_another_schedulers_nomination_keeps_the_room(priority, booked):
 )
 def test_a_pod_must_fit_both_with_a_nominee_and_without(theirs, ours, booked):
     assert Stage(*nodes("a"), nominee("theirs", "a", "1", 5, **theirs), build.pod("p", **ours)).run().booked == booked
+
+
+def test_a_pod_that_only_a_nominee_keeps_out_still_preempts():
+    foreign = build.pod("foreign", cpu="3", priority=20, schedulerName="other") | {"status": {"nominatedNodeName": "a"}}
+    stage = Stage(build.node("a", cpu="5"), running("low", "a", "3", -5), foreign, urgent(cpu="1", priority=0))
+    assert stage.run().doomed == ["low"]
