@@ -48,6 +48,7 @@ $(VENV)/.installed-%: requirements/%.txt pyproject.toml | $(BIN)/pip
 	@echo "Installing podberth and its dependencies into $(VENV)"
 	@$(BIN)/pip install --quiet --disable-pip-version-check --require-hashes -r $<
 	@$(BIN)/pip install --quiet --disable-pip-version-check --no-deps --no-build-isolation --editable .
+	@$(BIN)/python -m compileall -q scheduler
 	@touch $@
 
 -include deploy/*.mk benchmarks/*.mk tests/*.mk
