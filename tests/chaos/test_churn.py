@@ -9,6 +9,7 @@ import psutil
 import pytest
 
 from scheduler.kube.api import KubeError, Refused
+from scheduler.model.kinds import KINDS
 from tests.e2e.support import build
 from tests.e2e.support.waiting import eventually
 
@@ -18,6 +19,8 @@ NODES = 40
 CLEARED = 4  # Nodes that each wave clears with a taint, and replaces.
 UNFIT = 10  # Pods of each wave that fit nowhere.
 PATIENCE = 600
+# The pool of connections swells and shrinks with the load. Its bound: all four lanes full, the watches, and a few more.
+MOST_SOCKETS = 48 + 64 + 16 + 32 + len(KINDS) + 10
 PODS_PATH = "/api/v1/namespaces/default/pods"
 
 
@@ -130,6 +133,5 @@ def test_memory_and_sockets_level_off(private_cluster, start_podberth, report):
     early = [reading for gone, reading in readings.items() if gone <= PODS // 5]
     late = [reading for gone, reading in readings.items() if gone > PODS * 4 // 5]
     assert late[-1].resident <= 1.1 * early[-1].resident
-    # The pool of connections swells and shrinks with the load, so the first fifth's peak is the measure.
-    assert min(reading.sockets for reading in late) <= max(reading.sockets for reading in early)
+    assert max(reading.sockets for reading in readings.values()) <= MOST_SOCKETS
     assert late[-1].threads <= early[-1].threads + 4
