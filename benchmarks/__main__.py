@@ -11,6 +11,7 @@ from benchmarks.race import race
 from benchmarks.report import report
 from benchmarks.results import FOLDER
 from benchmarks.snapshot import snapshot
+from benchmarks.updates import updates
 from benchmarks.workloads import WORKLOADS
 
 # Each part, and where its settings differ from the defaults.
@@ -20,6 +21,7 @@ PARTS = {
     "lifelike": (race, {"residents": 150_000, "lifelike": True}),
     "evictions": (evictions, {}),
     "engine": (engine, {}),
+    "updates": (updates, {}),
     "snapshot": (snapshot, {"residents": 150_000}),
 }
 

@@ -1,6 +1,6 @@
 .PHONY: bench
 
-BENCH_PARTS ?= engine snapshot evictions race large lifelike
+BENCH_PARTS ?= engine updates snapshot evictions race large lifelike
 # etcd in memory where there is such a folder: the disk is not what is measured.
 BENCH := $(if $(wildcard /dev/shm),TMPDIR=/dev/shm) $(BIN)/python -m benchmarks
 

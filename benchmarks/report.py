@@ -32,13 +32,13 @@ def report():
             for nodes, residents, megabytes in distinct(rows, "nodes", "residents", "table_mb")
         ]
         _table("engine: decisions a second", ["Nodes", "Residents", "MB", *names], lines)
-    for name in ("evictions", "snapshot"):
+    for name, unit in (("evictions", "seconds"), ("updates", "microseconds"), ("snapshot", "seconds")):
         if rows := rows_of(name):
             lines = [
-                [workload, who, _figure(median(rows, "seconds", workload=workload, contender=who), 2)]
+                [workload, who, _figure(median(rows, unit, workload=workload, contender=who), 2)]
                 for workload, who in distinct(rows, "workload", "contender")
             ]
-            _table(name, ["What", "Who", "Seconds"], lines)
+            _table(name, ["What", "Who", unit.capitalize()], lines)
     if rows := rows_of("race"):
         CHART.write_text(draw(rows, f"Pods bound a second on {rows[0]['nodes']:,} nodes"))
 
