@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 
+from scheduler.model.pod import Pod
 from scheduler.placement.changes import Changes
 from scheduler.placement.gangs.fitting import GANG
 from scheduler.placement.gangs.roster import Gang
@@ -10,9 +11,12 @@ from scheduler.placement.outlook import Outlook
 from scheduler.placement.preemption.room import may_admit_if_cleared
 from scheduler.placement.profile import Profile
 from scheduler.placement.queue import Cohort, Queue
+from scheduler.placement.rules.base import Rule, RuleFailed
 
 _REVIEWS_A_STEP = 32
-_ROWS_CHECKED_SINGLY = 48  # Past this many changed nodes, a whole attempt is cheaper.
+# Past this many changed nodes, a look at all of them at once is cheaper; or, for a preemptor, a search.
+_ROWS_CHECKED_SINGLY = 8
+_ROWS_CLEARED_SINGLY = 48
 _REFRESH_EVERY = 0.25
 _REFRESHED_AT_A_TIME = 5
 _REFRESH_AFTER = 1.0
@@ -53,6 +57,7 @@ class Wakeups:
             cohort = self._unreviewed.pop()
             if cohort.members and self._may_help(cohort):
                 queue.wake(cohort)
+                self._steps_to_next_review += 1  # Or the same pods would be woken, and go first, for ever.
         if now >= self._refresh_at:
             self._refresh(now)
         head = queue.head()
@@ -65,29 +70,41 @@ class Wakeups:
         self._steps_to_next_review = len(self._unreviewed) // _REVIEWS_A_STEP
 
     def _may_help(self, cohort: Cohort) -> bool:
-        cluster, changes, pod = self._cluster, self._changes, cohort.first.pod
-        if changes.anything or cohort.verdict is None:
-            return True
-        if cohort.verdict.rules == _LACKS_MEMBERS:
-            return False
-        if len(changes.rows) > _ROWS_CHECKED_SINGLY or (changes.topology and cohort.verdict.nominated_node):
+        cluster, changes, pod, verdict = self._cluster, self._changes, cohort.first.pod, cohort.verdict
+        if verdict is None:
             return True
         profile = self._profiles[pod.shape.scheduler_name]
-        rules = profile.filters
-        blocking = [rule for rule in rules if rule.name in cohort.verdict.rules]
+        blocking = [rule for rule in profile.filters if rule.name in verdict.rules]
         if isinstance(cohort.key, Gang):  # Its members differ, and room for any of them may let the others in.
-            return bool(changes.rows or changes.topology) or any(rule.looks_around for rule in blocking)
-        if any(rule.looks_around and rule.may_relent(cluster, pod, changes) for rule in blocking):
+            has_room = changes.rows or changes.topology or any(rule.looks_around for rule in blocking)
+            return changes.anything or (bool(has_room) and verdict.rules != _LACKS_MEMBERS)
+        if (changes.anything and (pod.claims or pod.disks)) or (changes.topology and verdict.nominated_node):
             return True
-        if self._outlook.may_preempt(pod, profile) and not cohort.verdict.nominated_node:
-            return any(
-                cluster.nodes.present[row] and may_admit_if_cleared(cluster, pod, profile, row) for row in changes.rows
-            )
-        likeliest_first = (*reversed(blocking), *rules)
-        return any(
-            cluster.nodes.present[row] and all(rule.may_admit(cluster, pod, row) for rule in likeliest_first)
-            for row in changes.rows
-        )
+        may_preempt = self._outlook.may_preempt(pod, profile)
+        if (
+            changes.anything
+            or len(changes.rows) > (_ROWS_CLEARED_SINGLY if may_preempt else _ROWS_CHECKED_SINGLY)
+            or any(rule.looks_around and rule.may_relent(cluster, pod, changes) for rule in blocking)
+        ):
+            return may_preempt or bool(verdict.nominated_node) or self._leave_an_opening(blocking, pod)
+        rows = (row for row in changes.rows if cluster.nodes.present[row])
+        if may_preempt and not verdict.nominated_node:
+            return any(may_admit_if_cleared(cluster, pod, profile, row) for row in rows)
+        likeliest_first = (*reversed(blocking), *profile.filters)
+        return any(all(rule.may_admit(cluster, pod, row) for rule in likeliest_first) for row in rows)
+
+    def _leave_an_opening(self, rules: list[Rule], pod: Pod) -> bool:
+        """Whether some node passes these rules: a small part of the cost of an attempt and its message."""
+        rejected = ~self._cluster.nodes.present
+        try:
+            for rule in rules:
+                for block in rule.blocks(self._cluster, pod):
+                    if block.nodes is None:
+                        return False
+                    rejected |= block.nodes
+        except RuleFailed:
+            return True
+        return not rejected.all()
 
     def _refresh(self, now: float) -> None:
         """A change that lets no pod in can still alter why it waits: try parked pods again, slowly and in turn."""

@@ -20,6 +20,8 @@ from scheduler.service.preemptor import Preemptor
 # The loop lets others run after this long, or this many steps, so that leases and deadlines are never late.
 SLICE_SECONDS = 0.01
 SLICE_STEPS = 64
+# Work that books nothing yields sooner: a pod that fits needs several turns of the event loop to be bound.
+FRUITLESS_SLICE_SECONDS = 0.0005
 _BEAT_SECONDS = 2.0
 
 
@@ -87,7 +89,7 @@ class Scheduling:
                     await wait_for(self._wake, min(placer.next_wakeup - now, _BEAT_SECONDS))
 
     def _decide_for_a_while(self, now: float) -> None:
-        context, until = self._context, now + SLICE_SECONDS
+        context, started = self._context, now
         for _ in range(SLICE_STEPS):
             outcome = self.placer.step(now)
             began, now = now, context.clock.now()
@@ -103,7 +105,8 @@ class Scheduling:
                     self._conditions.forget(booking.pod.uid)
                 self._tasks.create_task(self._bind_together(outcome))
                 return  # So that its members count in the binder's backlog before more is decided.
-            if now > until or not (self.binder.has_room and self.placer.busy):
+            allowed = SLICE_SECONDS if isinstance(outcome, Booking) else FRUITLESS_SLICE_SECONDS
+            if now > started + allowed or not (self.binder.has_room and self.placer.busy):
                 return
 
     def _reject(self, rejection: Rejection, seconds: float) -> None:

@@ -1,5 +1,7 @@
 """With no time passing, so that no slow retry can stand in for a prompt one."""
 
+import pytest
+
 from tests.e2e.support import build
 from tests.unit.placer.stage import Stage, nodes, running
 
@@ -40,3 +42,26 @@ def test_pods_that_differ_only_in_their_disks_are_judged_apart():
 
     pods = [build.pod(name, labels={"app": "p"}, volumes=disk(name)) for name in ("taken", "free")]
     assert Stage(*nodes("n"), running("holder", "n", "1", volumes=disk("taken")), *pods).run().booked == {"free": "n"}
+
+
+@pytest.mark.parametrize("affinity", [None, build.away_from("old")], ids=["too large", "repelled too"])
+def test_a_wave_of_departures_retries_only_the_pods_that_it_lets_in(affinity):
+    names = [f"n{i}" for i in range(100)]
+    residents = [running(f"old-{name}", name, "3", labels={"app": "old"}) for name in names]
+    backlog = [build.pod(f"big-{i}", cpu=f"{5000 + i}m", affinity=affinity) for i in range(200)]
+    stage = Stage(*nodes(names), *residents, *backlog, build.pod("fits", cpu="2", affinity=affinity)).run()
+    assert stage.booked == {}
+
+    stage.delete(*(f"old-{name}" for name in names[:60])).run()
+    assert list(stage.booked) == ["fits"]
+    assert {waiting.attempts for waiting in stage.placer.queue.waiting()} == {1}
+
+
+def test_pods_that_every_change_wakes_do_not_starve_a_newer_one():
+    claim = [{"name": "data", "persistentVolumeClaim": {"claimName": "missing"}}]
+    stage = Stage(*nodes("n"), *(build.pod(f"stuck-{i}", volumes=claim) for i in range(100))).run()
+    stage.put(build.pod("fits"))
+    for step in range(200):
+        stage.put({"kind": "StorageClass", "metadata": {"name": f"class-{step}"}, "provisioner": "example.com/disk"})
+        stage.placer.step(stage.now)
+    assert stage.booked == {"fits": "n"}
