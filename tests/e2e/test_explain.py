@@ -10,6 +10,7 @@ from scheduler.manifests.load import read
 from scheduler.model.kinds import POD
 from tests.e2e.support import build
 from tests.e2e.support.podberth import run_command
+from tests.e2e.support.versions import only_on_the_followed_release
 from tests.e2e.support.waiting import eventually
 from tests.unit.manifests import pod_cases as cases
 
@@ -25,6 +26,7 @@ def on_server(cluster, manifest):
         return None
 
 
+@only_on_the_followed_release
 @pytest.mark.parametrize("ranged", [False, True], ids=["plain", "with a LimitRange"])
 def test_defaults_and_refusals_are_the_api_servers(cluster, ranged):
     policies = [cases.LIMIT_RANGE] if ranged else cases.POLICIES

@@ -5,6 +5,9 @@ from scheduler.placement.decision import Decision
 from tests.e2e.differential.random_pods import Dice, cluster_objects
 from tests.e2e.differential.random_profiles import example, random_profile
 from tests.e2e.differential.random_storage import RandomStorage
+from tests.e2e.support.versions import only_on_the_followed_release
+
+pytestmark = only_on_the_followed_release
 
 PODS = 40
 PLAIN = {"schedulerName": "podberth"}
