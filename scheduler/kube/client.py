@@ -7,7 +7,7 @@ import time
 from collections import Counter
 from collections.abc import AsyncGenerator
 from email.utils import parsedate_to_datetime
-from typing import Self
+from typing import NamedTuple, Self
 
 import aiohttp
 import msgspec
@@ -37,8 +37,18 @@ async def _only_once(request: aiohttp.ClientRequest, send: aiohttp.ClientHandler
         raise aiohttp.ClientConnectionError(str(fault)) from fault
 
 
+class _Pools(NamedTuple):
+    """Kept apart, since a connection's TLS buffers never shrink: a busy watch would swell each one in turn."""
+
+    requests: aiohttp.ClientSession
+    streams: aiohttp.ClientSession
+
+    async def close(self) -> None:
+        await asyncio.gather(self.requests.close(), self.streams.close())
+
+
 class Client:
-    """One pool of connections. It never repeats a write: whether one may be sent again is the caller's to say."""
+    """It never repeats a write: whether one may be sent again is the caller's to say."""
 
     def __init__(self, credentials: Credentials) -> None:
         self.credentials = credentials
@@ -49,16 +59,16 @@ class Client:
         self._reload_after = 0.0
         self._date = ""
         self._offset: float | None = None
-        self._users: Counter[aiohttp.ClientSession] = Counter()
-        self._session: aiohttp.ClientSession
+        self._users: Counter[_Pools] = Counter()
+        self._pools: _Pools
 
     async def __aenter__(self) -> Self:
-        self._session = self._new_session()
+        self._pools = self._new_pools()
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        for session in {self._session, *self._users}:
-            await session.close()
+        for pools in {self._pools, *self._users}:
+            await pools.close()
 
     async def request(
         self,
@@ -75,11 +85,11 @@ class Client:
         while True:
             if time.time() > self.credentials.stale_at:
                 send_within = await self._renew_first(CONNECT_TIMEOUT if send_within is None else send_within)
-            session, used = self._borrow(), self.credentials
+            pools, used = self._borrow(), self.credentials
             try:
                 async with (
                     asyncio.timeout(timeout),
-                    self._send(session, method, path, data, content_type, send_within) as reply,
+                    self._send(pools.requests, method, path, data, content_type, send_within) as reply,
                 ):
                     await self._check(method, reply)
                     return await reply.read()
@@ -88,18 +98,18 @@ class Client:
                     raise
                 may_repeat = False
             except _FAILURES as fault:
-                raise self._failed(session, method, fault) from fault
+                raise self._failed(pools, method, fault) from fault
             finally:
-                await self._give_back(session)
+                await self._give_back(pools)
 
     async def stream(self, path: str, *, timeout: float) -> AsyncGenerator[bytes, None]:
         if time.time() > self.credentials.stale_at:
             await self._renew_first(CONNECT_TIMEOUT)
         deadline = asyncio.get_running_loop().time() + timeout
-        session = self._borrow()
+        pools = self._borrow()
         try:
             async with asyncio.timeout_at(deadline):
-                reply = await self._send(session, "GET", path, None, JSON)
+                reply = await self._send(pools.streams, "GET", path, None, JSON)
             async with reply:
                 async with asyncio.timeout_at(deadline):
                     await self._check("GET", reply)
@@ -111,12 +121,15 @@ class Client:
                         return
                     yield chunk
         except _FAILURES as fault:
-            raise self._failed(session, "GET", fault) from fault
+            raise self._failed(pools, "GET", fault) from fault
         finally:
-            await self._give_back(session)
+            await self._give_back(pools)
 
     def server_offset(self) -> float:
         return time.monotonic() if self._offset is None else self._offset  # With no Date, API times lie far ahead.
+
+    def _new_pools(self) -> _Pools:
+        return _Pools(self._new_session(), self._new_session())
 
     def _new_session(self) -> aiohttp.ClientSession:
         return aiohttp.ClientSession(
@@ -174,11 +187,11 @@ class Client:
         wait = reply.headers.get("Retry-After", "")
         raise Refused(reply.status, message, float(wait) if wait.isdecimal() else None)
 
-    def _failed(self, session: aiohttp.ClientSession, method: str, fault: BaseException) -> Unreachable:
+    def _failed(self, pools: _Pools, method: str, fault: BaseException) -> Unreachable:
         self.replies[method, 0] += 1
         # Not when connecting timed out: a server that is slow to shake hands would only be asked for more.
-        if isinstance(fault, TimeoutError) and not isinstance(fault, _UNSENT) and session is self._session:
-            self._session = self._new_session()  # Whatever silenced this connection took the idle ones too.
+        if isinstance(fault, TimeoutError) and not isinstance(fault, _UNSENT) and pools is self._pools:
+            self._pools = self._new_pools()  # Whatever silenced this connection took the idle ones too.
         cause = str(fault)
         if isinstance(fault, aiohttp.ClientResponseError):  # Its text may quote the proxy's address, password and all.
             by_proxy = isinstance(fault, aiohttp.ClientHttpProxyError)
@@ -187,16 +200,16 @@ class Client:
             f"cannot reach {self.credentials.server}: {cause or 'no reply in time'}"
         )
 
-    def _borrow(self) -> aiohttp.ClientSession:
-        self._users[self._session] += 1
-        return self._session
+    def _borrow(self) -> _Pools:
+        self._users[self._pools] += 1
+        return self._pools
 
-    async def _give_back(self, session: aiohttp.ClientSession) -> None:
-        self._users[session] -= 1
-        if not self._users[session]:
-            del self._users[session]
-            if session is not self._session:
-                await session.close()
+    async def _give_back(self, pools: _Pools) -> None:
+        self._users[pools] -= 1
+        if not self._users[pools]:
+            del self._users[pools]
+            if pools is not self._pools:
+                await pools.close()
 
     async def _renew_first(self, allowance: float) -> float:
         """Wait for new credentials for part of the time allowed for connecting, and return the rest."""
@@ -221,7 +234,7 @@ class Client:
         else:
             before, self.credentials, self._reload_fault = self.credentials, fresh, None
             if fresh.tls_digest != before.tls_digest:  # Certificates are shown once for each connection.
-                old, self._session = self._session, self._new_session()
+                old, self._pools = self._pools, self._new_pools()
                 if old not in self._users:
                     with contextlib.suppress(*_FAILURES):
                         await old.close()

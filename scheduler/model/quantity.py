@@ -18,7 +18,7 @@ class BadQuantity(ValueError):
     """Text that the API server would not take for a quantity."""
 
 
-@lru_cache(maxsize=8192)
+@lru_cache(maxsize=2048)
 def thousandths(quantity: Quantity) -> int:
     """The amount in thousandths of a unit, rounded up as the API server does."""
     form = _FORM.fullmatch(str(quantity).strip())
