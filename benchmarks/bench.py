@@ -14,6 +14,7 @@ from scheduler.kube.client import Client
 from scheduler.kube.credentials import Credentials
 from scheduler.kube.watch import LineSplitter
 from scheduler.sandbox.control_plane import ETCD_URL, ControlPlane
+from scheduler.sandbox.programs import kubernetes_programs
 
 PODS = "/api/v1/namespaces/default/pods"
 BOUND = "spec.nodeName!%3D"
@@ -134,6 +135,7 @@ def usage(child):
 
 @contextlib.asynccontextmanager
 async def open_bench():
+    await asyncio.to_thread(kubernetes_programs)  # A first install runs an event loop of its own.
     with ControlPlane(
         controller_manager=False, kubelet=False, etcd_flags=["--quota-backend-bytes=8000000000"]
     ) as plane:
