@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import json
+import os
 import subprocess
 import sys
 
@@ -92,7 +93,7 @@ class Bench:
 
     @contextlib.contextmanager
     def running(self, contender):
-        child = self.plane.processes.spawn(contender, self._command(contender))
+        child = self.plane.processes.spawn(contender, self._command(contender), env={"GOMEMLIMIT": "off"})
         try:
             yield child
         finally:
@@ -136,6 +137,8 @@ def usage(child):
 @contextlib.asynccontextmanager
 async def open_bench():
     await asyncio.to_thread(kubernetes_programs)  # A first install runs an event loop of its own.
+    # Go lets garbage double the heap, which with lifelike residents takes the API server past 20 GB.
+    os.environ.setdefault("GOMEMLIMIT", str(int(0.58 * psutil.virtual_memory().total)))
     with ControlPlane(
         controller_manager=False, kubelet=False, etcd_flags=["--quota-backend-bytes=8000000000"]
     ) as plane:
