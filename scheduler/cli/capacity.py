@@ -15,23 +15,23 @@ from scheduler.cli.plan import planning
 from scheduler.cli.schedulers import PreemptMode, read_schedulers
 from scheduler.cli.sources import gather
 from scheduler.cli.writing import DeleteEmptyDirData
+from scheduler.commands.capacity.add import Lack, addition_document, nodes_to_add
+from scheduler.commands.capacity.lose import DomainLoss, WorkloadLoss, lose_each, losses_document
+from scheduler.commands.capacity.replicas import headroom_document, more_replicas, parse_workload
+from scheduler.commands.capacity.spare import spare_document, spare_nodes
+from scheduler.commands.moving.emptying import chosen_nodes
+from scheduler.commands.moving.evicting import DrainPolicy
 from scheduler.forecast.change import Change
 from scheduler.forecast.forecaster import Forecaster
 from scheduler.forecast.kinds import FORECAST_KINDS
-from scheduler.forecast.owners import WorkloadKey
 from scheduler.forecast.result import Unchecked, describe_harm
 from scheduler.manifests.files import Inputs
 from scheduler.model.errors import UserError
 from scheduler.model.labels import EVERYTHING
-from scheduler.operations.drain import DrainPolicy
 from scheduler.placement.preemption.victims import Preempt
-from scheduler.queries.capacity.add import Lack, addition_document, nodes_to_add
-from scheduler.queries.capacity.lose import DomainLoss, WorkloadLoss, lose_each, losses_document
-from scheduler.queries.capacity.replicas import headroom_document, more_replicas, parse_workload
-from scheduler.queries.capacity.spare import spare_document, spare_nodes
-from scheduler.queries.drain import chosen_nodes
-from scheduler.queries.forecasting import load_forecaster
-from scheduler.queries.sources import Sources
+from scheduler.snapshot.forecasting import load_forecaster
+from scheduler.snapshot.sources import Sources
+from scheduler.workloads.owners import WorkloadKey
 
 capacity = typer.Typer(no_args_is_help=True, help="Ask how much room there is. Changes nothing.")
 

@@ -11,19 +11,19 @@ from scheduler.cli.plan import planning
 from scheduler.cli.schedulers import PreemptMode, read_schedulers
 from scheduler.cli.sources import gather
 from scheduler.cli.writing import Dialogue, DryRun, Force, Yes, interruptible, refuse, some_nodes
+from scheduler.commands.dedicate import Dedication
+from scheduler.commands.moving.emptying import chosen_nodes, edit_nodes, emptying, progress_document, refusals
+from scheduler.commands.moving.evicting import Drain, DrainProgress
+from scheduler.commands.plan import plan_document
 from scheduler.forecast.change import Change
 from scheduler.forecast.kinds import FORECAST_KINDS
 from scheduler.kube.api import Api
 from scheduler.manifests.yaml_text import as_yaml
 from scheduler.model.errors import UserError
-from scheduler.operations.drain import Drain, DrainProgress
 from scheduler.placement.preemption.victims import Preempt
 from scheduler.placement.state.budget_index import BudgetIndex
-from scheduler.queries.dedicate import Dedication
-from scheduler.queries.drain import chosen_nodes, edit_nodes, emptying, progress_document, refusals
-from scheduler.queries.forecasting import load_forecaster
-from scheduler.queries.plan import plan_document
-from scheduler.queries.sources import on_cluster
+from scheduler.snapshot.forecasting import load_forecaster
+from scheduler.snapshot.sources import on_cluster
 
 _GO_ON = "Run the same command again to go on, or add --undo to release the nodes."
 

@@ -8,11 +8,11 @@ from rich.text import Text
 from scheduler.cli import render
 from scheduler.cli.options import Format, Kubeconfig, KubeContext, Output
 from scheduler.cli.run import read_flags
+from scheduler.commands.doctor.examination import document, examine
+from scheduler.commands.doctor.findings import Finding, Status
+from scheduler.commands.doctor.installation import DEFAULT_NAME, ServiceAccount
 from scheduler.model.errors import UserError
-from scheduler.queries.doctor.examination import document, examine
-from scheduler.queries.doctor.findings import Finding, Status
-from scheduler.queries.doctor.installation import DEFAULT_NAME, ServiceAccount
-from scheduler.queries.sources import load_credentials, on_cluster
+from scheduler.snapshot.sources import load_credentials, on_cluster
 
 STYLES = {Status.OK: "green", Status.WARNING: "yellow", Status.PROBLEM: "bold red"}
 MAX_ITEMS = 50

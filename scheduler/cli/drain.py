@@ -23,15 +23,9 @@ from scheduler.cli.writing import (
     refuse,
     some_nodes,
 )
-from scheduler.forecast.forecaster import Forecaster
-from scheduler.forecast.kinds import FORECAST_KINDS
-from scheduler.forecast.result import describe_harm
-from scheduler.kube.api import Api
-from scheduler.manifests.files import Inputs
-from scheduler.model.errors import UserError
-from scheduler.operations.drain import DrainPolicy, DrainProgress
-from scheduler.placement.preemption.victims import Preempt
-from scheduler.queries.drain import (
+from scheduler.commands.drain.maintenance import Maintenance
+from scheduler.commands.drain.waves import RollingPlan, Wave, rolling_plan_document, wave_document
+from scheduler.commands.moving.emptying import (
     chosen_nodes,
     drain_in_turns,
     draining,
@@ -39,11 +33,17 @@ from scheduler.queries.drain import (
     progress_document,
     refusals,
 )
-from scheduler.queries.forecasting import load_forecaster
-from scheduler.queries.maintenance import Maintenance
-from scheduler.queries.plan import plan_document
-from scheduler.queries.sources import Sources, on_cluster
-from scheduler.queries.waves import RollingPlan, Wave, rolling_plan_document, wave_document
+from scheduler.commands.moving.evicting import DrainPolicy, DrainProgress
+from scheduler.commands.plan import plan_document
+from scheduler.forecast.forecaster import Forecaster
+from scheduler.forecast.kinds import FORECAST_KINDS
+from scheduler.forecast.result import describe_harm
+from scheduler.kube.api import Api
+from scheduler.manifests.files import Inputs
+from scheduler.model.errors import UserError
+from scheduler.placement.preemption.victims import Preempt
+from scheduler.snapshot.forecasting import load_forecaster
+from scheduler.snapshot.sources import Sources, on_cluster
 
 _GO_ON = "Cordoned nodes stay so. Run the same command again to go on."
 _STDERR = 2

@@ -13,13 +13,13 @@ from rich.text import Text
 from scheduler.advice.notation import parse_selector
 from scheduler.cli import options, render
 from scheduler.cli.sources import gather, progress
-from scheduler.forecast.owners import workload_of
+from scheduler.commands.evictions.due import Board, Entry, State, evictions_document
 from scheduler.manifests.files import Inputs
 from scheduler.model.errors import UserError
 from scheduler.model.labels import Selector
 from scheduler.model.taints import stay_seconds
-from scheduler.queries.evictions import Board, Entry, State, evictions_document
-from scheduler.queries.sources import load_credentials, on_cluster
+from scheduler.snapshot.sources import load_credentials, on_cluster
+from scheduler.workloads.owners import workload_of
 
 
 @dataclass(frozen=True)
@@ -76,7 +76,7 @@ def evictions(
         sources = gather(inputs, namespace=namespace)
         board, warnings, namespace = Board(lambda: sources.moment, sources.records), sources.warnings, sources.namespace
     else:
-        from scheduler.queries.evictions_live import follow, look
+        from scheduler.commands.evictions.live import follow, look
 
         credentials = load_credentials(kubeconfig, context)
         namespace = namespace or credentials.namespace

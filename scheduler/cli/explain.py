@@ -11,12 +11,12 @@ from scheduler.cli import options, render
 from scheduler.cli.explain_view import show_answers
 from scheduler.cli.schedulers import PreemptMode, read_schedulers
 from scheduler.cli.sources import gather, progress
+from scheduler.commands.explain.query import EXPLAIN_KINDS, ExplainQuery, Question
+from scheduler.commands.explain.targets import KIND_BY_WORD, NotFound
 from scheduler.manifests.files import Inputs
 from scheduler.model.errors import UserError
 from scheduler.placement.preemption.victims import Preempt
-from scheduler.queries.explain import EXPLAIN_KINDS, ExplainQuery, Question
-from scheduler.queries.sources import Sources
-from scheduler.queries.targets import KIND_BY_WORD, NotFound
+from scheduler.snapshot.sources import Sources
 
 Name = Annotated[
     list[str] | None,
@@ -83,7 +83,7 @@ def _show_gone_pod(sources: Sources, typed: str, output: options.Format) -> bool
         return False
     # Imported late: these bring in the HTTP client, which files do not need.
     from scheduler.cli.pod_story_view import show_story
-    from scheduler.queries.pod_story import find_story
+    from scheduler.commands.explain.pod_story import find_story
 
     if (story := find_story(sources, name)) is None:
         return False

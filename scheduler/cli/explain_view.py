@@ -9,9 +9,9 @@ from scheduler.advice.explanation import Explanation, NodeVerdict, Prospect, Tar
 from scheduler.advice.fixes import Fix
 from scheduler.cli.lint_view import finding_lines
 from scheduler.cli.render import MOST_ROWS, bar, cell, counted, duration, few, grouped, short_table, show, table
+from scheduler.commands.explain.query import ExplainQuery, TargetGroup, causes_first, fix_texts
 from scheduler.forecast.result import Finding
 from scheduler.placement.preemption.search import Preemption
-from scheduler.queries.explain import ExplainQuery, TargetGroup, causes_first, fix_texts
 
 MAX_IN_FULL = 3
 _MAX_BLOCKED_ROWS = 10

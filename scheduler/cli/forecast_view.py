@@ -7,7 +7,7 @@ from rich.console import RenderableType
 from rich.text import Text
 
 from scheduler.cli.render import bar, cell, counted, duration, few, grouped, short_table, show
-from scheduler.forecast.owners import is_bare, is_daemon, workload_of
+from scheduler.commands.plan import verdict
 from scheduler.forecast.result import (
     BudgetImpact,
     BudgetVerdict,
@@ -19,7 +19,7 @@ from scheduler.forecast.result import (
     PlacementOutcome,
     PodImpact,
 )
-from scheduler.queries.plan import verdict
+from scheduler.workloads.owners import is_bare, is_daemon, workload_of
 
 _MAX_UNCHECKED = 8
 _WHEN_STYLES = {"now": "red", "later": "yellow", "never": "green"}

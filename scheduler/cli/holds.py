@@ -8,9 +8,9 @@ from scheduler.cli import options, render
 from scheduler.cli.evictions import entry_table
 from scheduler.cli.sources import progress
 from scheduler.cli.writing import Dialogue
+from scheduler.commands import holds
 from scheduler.model.errors import UserError
-from scheduler.queries import holds
-from scheduler.queries.sources import load_credentials, on_cluster
+from scheduler.snapshot.sources import load_credentials, on_cluster
 
 _MAX_REASON = 200
 

@@ -9,9 +9,9 @@ from scheduler.advice.notation import parse_selector
 from scheduler.cli import options, render
 from scheduler.cli.lint_view import finding_lines
 from scheduler.cli.sources import gather
+from scheduler.commands.lint import Linted, LintReport, lint_document, lint_sources
 from scheduler.manifests.files import Inputs
 from scheduler.model.errors import UserError
-from scheduler.queries.lint import Linted, LintReport, lint_document, lint_sources
 
 Paths = Annotated[
     list[str] | None, typer.Argument(metavar="FILE...", help="Files or directories; - is standard input.")

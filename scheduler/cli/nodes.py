@@ -9,12 +9,12 @@ from rich.text import Text
 from scheduler.advice.notation import parse_selector
 from scheduler.cli import options, render
 from scheduler.cli.sources import gather
+from scheduler.commands.nodes import NodeLoad, alike, by_label, devices, node_loads, nodes_document, totals
 from scheduler.manifests.files import Inputs
 from scheduler.model.kinds import NODE, POD, RESOURCE_CLAIM, RESOURCE_SLICE
 from scheduler.model.quantity import CPU, MEMORY, PODS
 from scheduler.model.taints import CORDON, NO_EXECUTE, NO_SCHEDULE
 from scheduler.placement.rules.devices.reports import summed
-from scheduler.queries.nodes import NodeLoad, alike, by_label, devices, node_loads, nodes_document, totals
 
 _TAINT_STYLES = {NO_EXECUTE: "red", NO_SCHEDULE: "yellow"}
 

@@ -13,15 +13,15 @@ from scheduler.cli import options, render
 from scheduler.cli.forecast_view import show_forecast
 from scheduler.cli.schedulers import PreemptMode, read_schedulers
 from scheduler.cli.sources import gather, progress
+from scheduler.commands.plan import edited_nodes, forecast_plan, plan_document
 from scheduler.forecast.change import Change
 from scheduler.forecast.forecaster import Forecaster
 from scheduler.forecast.kinds import FORECAST_KINDS
 from scheduler.manifests.files import Inputs
 from scheduler.model.errors import UserError
 from scheduler.placement.preemption.victims import Preempt
-from scheduler.queries.forecasting import load_forecaster
-from scheduler.queries.plan import edited_nodes, forecast_plan, plan_document
-from scheduler.queries.sources import uncollected
+from scheduler.snapshot.forecasting import load_forecaster
+from scheduler.snapshot.sources import uncollected
 
 
 def plan(

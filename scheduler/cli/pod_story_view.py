@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 from scheduler.cli import render
+from scheduler.commands.evictions.records import PodEvent
+from scheduler.commands.explain.pod_story import Cause, PodStory
 from scheduler.eviction.holds import api_time, show_time
-from scheduler.queries.eviction_records import PodEvent
-from scheduler.queries.pod_story import Cause, PodStory
 
 
 def show_story(story: PodStory) -> None:

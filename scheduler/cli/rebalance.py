@@ -10,15 +10,15 @@ from scheduler.cli.plan import planning
 from scheduler.cli.schedulers import PreemptMode, read_schedulers
 from scheduler.cli.sources import gather
 from scheduler.cli.writing import Dialogue, Timeout, Yes, interruptible, parse_timeout
+from scheduler.commands.rebalance.moves import Move, RebalancePlan, move_document, plan_moves, stuck_document
+from scheduler.commands.rebalance.moving import Rebalance
 from scheduler.forecast.kinds import FORECAST_KINDS
-from scheduler.forecast.owners import workload_of
 from scheduler.manifests.files import Inputs
 from scheduler.model.pod import Pod
 from scheduler.placement.preemption.victims import Preempt
-from scheduler.queries.forecasting import load_forecaster
-from scheduler.queries.rebalance.moves import Move, RebalancePlan, move_document, plan_moves, stuck_document
-from scheduler.queries.rebalance.moving import Rebalance
-from scheduler.queries.sources import Sources
+from scheduler.snapshot.forecasting import load_forecaster
+from scheduler.snapshot.sources import Sources
+from scheduler.workloads.owners import workload_of
 
 
 def rebalance(

@@ -12,7 +12,7 @@ from scheduler.cli import render
 from scheduler.manifests.files import Inputs
 from scheduler.model.kinds import KINDS, Kind
 from scheduler.model.version import parse_version
-from scheduler.queries.sources import Sources, load_credentials, read_sources
+from scheduler.snapshot.sources import Sources, load_credentials, read_sources
 
 _MAX_WARNINGS = 20
 

@@ -15,7 +15,7 @@ from scheduler.forecast.kinds import FORECAST_KINDS
 from scheduler.manifests.files import Inputs
 from scheduler.model.version import DEFAULT_VERSION, parse_version
 from scheduler.placement.preemption.victims import Preempt
-from scheduler.queries.sources import load_credentials, unlisted
+from scheduler.snapshot.sources import load_credentials, unlisted
 from scheduler.web.server import parse_address, serve
 
 

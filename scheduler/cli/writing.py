@@ -10,10 +10,10 @@ import typer
 
 from scheduler.cli import options, render
 from scheduler.cli.sources import progress
+from scheduler.commands.moving.emptying import by_reason
+from scheduler.commands.moving.evicting import DrainProgress
 from scheduler.model.errors import UserError
 from scheduler.model.pod import Pod
-from scheduler.operations.drain import DrainProgress
-from scheduler.queries.drain import by_reason
 
 Yes = Annotated[bool, typer.Option("-y", "--yes", help="Do not ask, even if the plan shows harm.")]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Only show the plan. Exit 1 on harm.")]

@@ -6,16 +6,16 @@ from datetime import UTC, datetime
 from itertools import chain
 
 from scheduler.eviction.clocks import Moment
+from scheduler.forecast.admission.quota import Quota, with_usage
+from scheduler.forecast.admission.references import References
 from scheduler.forecast.budgets import with_status
-from scheduler.forecast.quota import Quota, with_usage
-from scheduler.forecast.references import References
 from scheduler.forecast.scheduler_names import SchedulerNames
-from scheduler.forecast.workload_index import WorkloadIndex
-from scheduler.manifests.workloads import Workload
 from scheduler.model.storage import VolumeClaim
 from scheduler.placement.schedulers import Schedulers
 from scheduler.placement.state.budget_index import BudgetIndex
 from scheduler.placement.state.cluster import Cluster
+from scheduler.workloads.index import WorkloadIndex
+from scheduler.workloads.workload import Workload
 
 
 class Baseline:

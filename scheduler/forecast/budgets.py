@@ -5,14 +5,14 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 
 from msgspec.structs import replace
 
-from scheduler.forecast.owners import WorkloadKey, is_ready, workload_of
 from scheduler.forecast.result import BudgetImpact, BudgetVerdict
-from scheduler.forecast.workload_fields import scaled
 from scheduler.manifests.documents import blaming
 from scheduler.model.groups import Budget
 from scheduler.model.pod import Pod
 from scheduler.model.wire import BudgetStatus
 from scheduler.placement.state.budget_index import BudgetIndex
+from scheduler.workloads.fields import scaled
+from scheduler.workloads.owners import WorkloadKey, is_ready, workload_of
 
 _SCALABLE = ("Deployment", "ReplicaSet", "StatefulSet", "ReplicationController")
 _UNSCALABLE = ("DaemonSet", "Job")

@@ -3,11 +3,11 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from scheduler.forecast.owners import WorkloadKey
-from scheduler.manifests.workloads import Workload
 from scheduler.model.kinds import Record
 from scheduler.model.node import Node
 from scheduler.model.pod import Pod
+from scheduler.workloads.owners import WorkloadKey
+from scheduler.workloads.workload import Workload
 
 
 @dataclass(frozen=True)

@@ -8,14 +8,14 @@ from random import Random
 from scheduler.forecast import chance
 from scheduler.forecast.baseline import Baseline
 from scheduler.forecast.change import Change
-from scheduler.forecast.owners import WorkloadKey
 from scheduler.forecast.report import report
 from scheduler.forecast.result import Finding, FindingKind, Forecast, Unchecked
 from scheduler.forecast.simulation import Simulation
 from scheduler.forecast.unchecked import unchecked_in
-from scheduler.manifests.workloads import Workload
 from scheduler.model.pod import Pod
 from scheduler.placement.state.what_if import WhatIf
+from scheduler.workloads.owners import WorkloadKey
+from scheduler.workloads.workload import Workload
 
 
 class Forecaster:

@@ -4,12 +4,12 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 
 from scheduler.forecast.result import Finding, FindingKind, Placement
-from scheduler.forecast.workload_fields import fields_of
-from scheduler.manifests.workloads import Workload
 from scheduler.model.gang import GangKey, PodGroup, gang_of
 from scheduler.model.pod import Pod
 from scheduler.placement.state.cluster import Cluster
 from scheduler.placement.state.pod_groups import PodGroupIndex
+from scheduler.workloads.fields import fields_of
+from scheduler.workloads.workload import Workload
 
 _ORDERED = (
     "a StatefulSet with OrderedReady creates the next only once this one is Ready: set podManagementPolicy: Parallel"

@@ -5,15 +5,15 @@ from typing import Any
 
 from msgspec import Raw, Struct
 
-from scheduler.forecast.quota import QUOTA
-from scheduler.forecast.references import SERVICE_ACCOUNT
+from scheduler.forecast.admission.quota import QUOTA
+from scheduler.forecast.admission.references import SERVICE_ACCOUNT
+from scheduler.forecast.admission.webhooks import WEBHOOK_KINDS
 from scheduler.forecast.scheduler_names import LEASE
-from scheduler.forecast.webhooks import WEBHOOK_KINDS
-from scheduler.forecast.workload_fields import decode_fields
 from scheduler.manifests.documents import Item
 from scheduler.manifests.policies import POLICY_KINDS
-from scheduler.manifests.workloads import WORKLOAD_KINDS
 from scheduler.model.kinds import CLAIM_TEMPLATE, KINDS, Kind
+from scheduler.workloads.fields import decode_fields
+from scheduler.workloads.workload import WORKLOAD_KINDS
 
 
 class ListedWorkload(Struct, frozen=True, gc=False):

@@ -6,12 +6,10 @@ from random import Random
 
 from msgspec.structs import replace
 
+from scheduler.forecast.admission.quota import Quotas
 from scheduler.forecast.baseline import Baseline
 from scheduler.forecast.budgets import Budgets
 from scheduler.forecast.claims import ClaimBinder, why_cannot_start
-from scheduler.forecast.owners import WorkloadKey, is_ready
-from scheduler.forecast.pod_templates import PodTemplate
-from scheduler.forecast.quota import Quotas
 from scheduler.forecast.result import Origin, Placement, PlacementOutcome
 from scheduler.forecast.scheduling import InstantScheduler
 from scheduler.model.device_claims import ResourceClaimTemplate
@@ -22,6 +20,8 @@ from scheduler.model.taints import shortest_stay
 from scheduler.placement.kubelet import kubelet_refusals
 from scheduler.placement.rules.devices.controllers import claims_from_templates, free_claims
 from scheduler.placement.rules.volumes.state import VolumeState
+from scheduler.workloads.owners import WorkloadKey, is_ready
+from scheduler.workloads.pod_templates import PodTemplate
 
 MAX_NEW_PODS = 150_000  # As many as Kubernetes supports in one cluster.
 

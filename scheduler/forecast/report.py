@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from scheduler.forecast.change import Change
 from scheduler.forecast.claims import claim_notes, released_volumes
 from scheduler.forecast.gangs import incomplete_gangs
-from scheduler.forecast.owners import WorkloadKey, by_name, is_bare, is_daemon, workload_of
 from scheduler.forecast.result import (
     Finding,
     FindingKind,
@@ -20,6 +19,7 @@ from scheduler.forecast.simulation import Simulation
 from scheduler.model.pod import Pod
 from scheduler.model.storage import Volume
 from scheduler.placement.rules.taint_toleration import untolerated
+from scheduler.workloads.owners import WorkloadKey, by_name, is_bare, is_daemon, workload_of
 
 
 def report(run: Simulation, change: Change) -> Forecast:

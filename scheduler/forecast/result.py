@@ -6,10 +6,10 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from scheduler.forecast.change import Change
-from scheduler.forecast.owners import WorkloadKey
 from scheduler.model.groups import Budget
 from scheduler.model.pod import Pod
 from scheduler.model.taints import Taint
+from scheduler.workloads.owners import WorkloadKey
 
 _HARMS = {
     "brokenBudgets": ("budget", "broken"),

@@ -5,6 +5,7 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from itertools import groupby
 from random import Random
 
+from scheduler.forecast.admission.quota import Quota
 from scheduler.forecast.baseline import Baseline
 from scheduler.forecast.change import Change
 from scheduler.forecast.controllers.base import Controller
@@ -14,18 +15,11 @@ from scheduler.forecast.controllers.deployment import DeploymentController
 from scheduler.forecast.controllers.job import JobController
 from scheduler.forecast.controllers.replica_set import ReplicaSetController
 from scheduler.forecast.controllers.stateful_set import StatefulSetController
-from scheduler.forecast.owners import WorkloadKey, by_name, is_daemon, is_ready, workload_of
 from scheduler.forecast.pod_api import PodApi
-from scheduler.forecast.pod_templates import PodTemplate
-from scheduler.forecast.quota import Quota
 from scheduler.forecast.races import Races
 from scheduler.forecast.result import Finding, FindingKind, Origin, PodImpact
 from scheduler.forecast.scheduling import Bound, InstantScheduler
 from scheduler.forecast.taint_manager import under_taints
-from scheduler.forecast.workload_fields import TemplateSpec
-from scheduler.forecast.workload_index import key_of_workload
-from scheduler.manifests.custom_workloads import CustomWorkload
-from scheduler.manifests.workloads import Workload
 from scheduler.model.devices import DeviceTaintRule, ResourceSlice
 from scheduler.model.errors import UserError
 from scheduler.model.node import Node
@@ -33,6 +27,12 @@ from scheduler.model.pod import Pod
 from scheduler.model.storage import VolumeClaim
 from scheduler.model.taints import Taint
 from scheduler.placement.rules.devices.controllers import device_evictions
+from scheduler.workloads.custom import CustomWorkload
+from scheduler.workloads.fields import TemplateSpec
+from scheduler.workloads.index import key_of_workload
+from scheduler.workloads.owners import WorkloadKey, by_name, is_daemon, is_ready, workload_of
+from scheduler.workloads.pod_templates import PodTemplate
+from scheduler.workloads.workload import Workload
 
 _CONTROLLERS: dict[str, type[Controller]] = {
     "Deployment": DeploymentController,

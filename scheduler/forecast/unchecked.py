@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator
 
+from scheduler.forecast.admission.webhooks import Request, Webhooks
 from scheduler.forecast.change import Change
 from scheduler.forecast.result import Origin, Unchecked
 from scheduler.forecast.simulation import Simulation
-from scheduler.forecast.webhooks import Request, Webhooks
-from scheduler.manifests.workloads import WORKLOAD_KINDS
 from scheduler.model.groups import Namespace
 from scheduler.model.labels import NAMESPACE_NAME
 from scheduler.placement.schedulers import KUBE_SCHEDULER
+from scheduler.workloads.workload import WORKLOAD_KINDS
 
 _POD_SECURITY = "pod-security.kubernetes.io/enforce"
 # How a quota names its limits on workloads and devices, such as `count/deployments.apps`.

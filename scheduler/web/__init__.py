@@ -1,1 +1,1 @@
-"""`podberth ui`: one read-only page that shows the answers of `queries`."""
+"""`podberth ui`: one read-only page that shows the answers of `commands`."""

@@ -10,12 +10,12 @@ from typing import Any, Generic, TypeVar
 
 import msgspec
 
+from scheduler.commands.page.cluster import StillCluster
+from scheduler.commands.page.pending import PendingWorkloads
+from scheduler.commands.page.what_if import NodeAction, what_if_document
 from scheduler.placement.schedulers import Schedulers
-from scheduler.queries.following import StillCluster
-from scheduler.queries.forecasting import load_forecaster
-from scheduler.queries.pending import PendingWorkloads
-from scheduler.queries.sources import Sources
-from scheduler.queries.what_if import NodeAction, what_if_document
+from scheduler.snapshot.forecasting import load_forecaster
+from scheduler.snapshot.sources import Sources
 
 Document = dict[str, Any]
 _Table = TypeVar("_Table")

@@ -11,11 +11,11 @@ import msgspec
 from aiohttp import web
 from aiohttp.typedefs import Handler, Middleware
 
+from scheduler.commands.page.cluster import StillCluster, WatchedCluster
 from scheduler.kube.client import Client
 from scheduler.model.errors import UserError
 from scheduler.placement.schedulers import Schedulers
-from scheduler.queries.following import StillCluster, WatchedCluster
-from scheduler.queries.sources import Sources
+from scheduler.snapshot.sources import Sources
 from scheduler.web.answers import Answers, Document, WhatIfRequest
 
 _HEADERS = {

@@ -7,15 +7,15 @@ from collections import Counter
 import pytest
 import yaml
 
+from scheduler.commands.dedicate import Dedication
+from scheduler.commands.moving.evicting import Drain, DrainPolicy
+from scheduler.commands.moving.node_writes import edit_node
 from scheduler.kube.client import Client
 from scheduler.kube.credentials import Credentials
 from scheduler.model.errors import UserError
 from scheduler.model.kinds import BUDGET
 from scheduler.model.taints import Taint
-from scheduler.operations.drain import Drain, DrainPolicy
-from scheduler.operations.node_writes import edit_node
 from scheduler.placement.state.budget_index import BudgetIndex
-from scheduler.queries.dedicate import Dedication
 from scheduler.sandbox import kubelet
 from tests.e2e.support import build
 from tests.e2e.support.background import in_background, interrupt, on_terminal

@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from scheduler.queries.doctor.examination import check_version
+from scheduler.commands.doctor.examination import check_version
 from scheduler.sandbox.control_plane import free_port
 from tests.e2e.support import build
 from tests.e2e.support.cluster import MERGE_PATCH

@@ -6,8 +6,8 @@ import pytest
 from kubernetes.client.exceptions import ApiException
 from msgspec.structs import asdict
 
-from scheduler.manifests.load import read
 from scheduler.model.kinds import POD
+from scheduler.snapshot.files import read
 from tests.e2e.support import build
 from tests.e2e.support.podberth import run_command
 from tests.e2e.support.versions import only_on_the_followed_release

@@ -3,14 +3,14 @@
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 
-from scheduler.forecast.owners import WorkloadKey
 from scheduler.forecast.pod_api import MAX_NEW_PODS, PodApi
-from scheduler.forecast.pod_templates import PodTemplate
 from scheduler.forecast.result import Finding, FindingKind, Origin, Unchecked
-from scheduler.forecast.template_changes import is_made_from
-from scheduler.manifests.workloads import WORKLOAD_KINDS, Workload
 from scheduler.model.errors import UserError
 from scheduler.model.pod import Pod
+from scheduler.workloads.owners import WorkloadKey
+from scheduler.workloads.pod_templates import PodTemplate
+from scheduler.workloads.template_changes import is_made_from
+from scheduler.workloads.workload import WORKLOAD_KINDS, Workload
 
 
 class Controller:

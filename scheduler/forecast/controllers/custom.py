@@ -5,14 +5,14 @@ from collections.abc import Iterator, Sequence
 
 from scheduler.forecast.controllers.base import Controller
 from scheduler.forecast.controllers.replica_set import first_to_delete
-from scheduler.forecast.owners import WorkloadKey
 from scheduler.forecast.pod_api import MAX_NEW_PODS, PodApi
-from scheduler.forecast.pod_templates import PodTemplate
 from scheduler.forecast.result import Unchecked
-from scheduler.forecast.template_changes import is_made_from
-from scheduler.manifests.custom_workloads import CustomWorkload
 from scheduler.model.errors import UserError
 from scheduler.model.pod import Pod
+from scheduler.workloads.custom import CustomWorkload
+from scheduler.workloads.owners import WorkloadKey
+from scheduler.workloads.pod_templates import PodTemplate
+from scheduler.workloads.template_changes import is_made_from
 
 _KEEP_THEIR_PODS = ("StatefulSet", "RayCluster", "CloneSet")
 

@@ -4,19 +4,19 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 
 from scheduler.forecast.controllers.base import Controller
-from scheduler.forecast.owners import WorkloadKey, daemon_node, is_ready
-from scheduler.forecast.pod_templates import PodTemplate
 from scheduler.forecast.result import Finding, FindingKind, Unchecked
-from scheduler.forecast.template_changes import is_made_from
-from scheduler.forecast.workload_fields import scaled
-from scheduler.forecast.workload_index import WorkloadIndex
-from scheduler.manifests.workloads import Workload
 from scheduler.model.errors import UserError
 from scheduler.model.labels import NOTHING
 from scheduler.model.node import Node
 from scheduler.model.pod import Pod
 from scheduler.model.taints import NO_EXECUTE, PREFER_NO_SCHEDULE, Taint, tolerates
 from scheduler.model.terms import NodeSelection
+from scheduler.workloads.fields import scaled
+from scheduler.workloads.index import WorkloadIndex
+from scheduler.workloads.owners import WorkloadKey, daemon_node, is_ready
+from scheduler.workloads.pod_templates import PodTemplate
+from scheduler.workloads.template_changes import is_made_from
+from scheduler.workloads.workload import Workload
 
 _GENERATION = "pod-template-generation"
 _NODE_CONDITIONS = "node.kubernetes.io/"  # Such taints pass, and the pod then comes back.

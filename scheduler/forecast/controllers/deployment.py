@@ -4,8 +4,8 @@ from collections import defaultdict
 
 from scheduler.forecast.controllers.base import Controller
 from scheduler.forecast.controllers.replica_set import ReplicaSet
-from scheduler.forecast.workload_fields import scaled
 from scheduler.model.pod import Pod
+from scheduler.workloads.fields import scaled
 
 _DEFAULT_SHARE = "25%"
 

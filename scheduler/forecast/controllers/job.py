@@ -6,11 +6,11 @@ from itertools import count
 
 from scheduler.forecast.controllers.base import Controller
 from scheduler.forecast.controllers.replica_set import first_to_delete
-from scheduler.forecast.owners import by_name
-from scheduler.forecast.pod_templates import PodTemplate
 from scheduler.forecast.result import Finding, FindingKind
-from scheduler.forecast.workload_fields import Status
 from scheduler.model.pod import Pod
+from scheduler.workloads.fields import Status
+from scheduler.workloads.owners import by_name
+from scheduler.workloads.pod_templates import PodTemplate
 
 _INDEX = "batch.kubernetes.io/job-completion-index"
 _DEFAULT_BACKOFF_LIMIT = 6

@@ -6,12 +6,12 @@ from collections import Counter, deque
 from collections.abc import Iterable
 
 from scheduler.forecast.controllers.base import Controller
-from scheduler.forecast.owners import by_name, is_ready
 from scheduler.forecast.pod_api import PodApi
-from scheduler.forecast.pod_templates import PodTemplate
-from scheduler.manifests.workloads import Workload
 from scheduler.model.errors import UserError
 from scheduler.model.pod import Pod
+from scheduler.workloads.owners import by_name, is_ready
+from scheduler.workloads.pod_templates import PodTemplate
+from scheduler.workloads.workload import Workload
 
 _PHASES = {"Pending": 0, "Unknown": 1}
 

@@ -3,11 +3,11 @@
 from bisect import bisect_left
 
 from scheduler.forecast.controllers.base import Controller
-from scheduler.forecast.owners import is_ready
-from scheduler.forecast.pod_templates import PodTemplate
-from scheduler.forecast.template_changes import is_made_from
-from scheduler.manifests.workloads import Workload
 from scheduler.model.pod import Pod
+from scheduler.workloads.owners import is_ready
+from scheduler.workloads.pod_templates import PodTemplate
+from scheduler.workloads.template_changes import is_made_from
+from scheduler.workloads.workload import Workload
 
 _REVISION = "controller-revision-hash"
 

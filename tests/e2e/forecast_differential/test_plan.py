@@ -3,7 +3,7 @@
 import json
 from random import Random
 
-from scheduler.forecast.quota import Quotas
+from scheduler.forecast.admission.quota import Quotas
 from tests.e2e.forecast_differential.changes import Change, random_change
 from tests.e2e.forecast_differential.outcomes import Before
 from tests.e2e.forecast_differential.random_cluster import RandomCluster, quota

@@ -3,8 +3,8 @@ from random import Random
 
 import pytest
 
+from scheduler.commands.capacity import lose, replicas, spare
 from scheduler.model.errors import UserError
-from scheduler.queries.capacity import lose, replicas, spare
 from tests.e2e.support import build
 from tests.unit.commands.snapshots import ZONE, answer, budget, daemons, nodes, running, spread, stored
 

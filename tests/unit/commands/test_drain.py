@@ -6,9 +6,9 @@ import operator
 import pytest
 
 from scheduler.cli.writing import parse_timeout
+from scheduler.commands.drain.marks import DrainMark, Expectation, Step, digest_of, mark_of, marked
 from scheduler.model.errors import UserError
 from scheduler.model.kinds import NODE
-from scheduler.queries.drain_mark import DrainMark, Expectation, Step, digest_of, mark_of, marked
 from tests.e2e.support import build
 from tests.unit.commands.snapshots import ZONE, answer, budget, nodes, running
 

@@ -3,10 +3,10 @@ from datetime import UTC, datetime
 
 import pytest
 
+from scheduler.commands.evictions.due import Board
+from scheduler.commands.evictions.records import HOLD_LEASE, POD_EVENT
 from scheduler.eviction.clocks import Moment
 from scheduler.model.kinds import BUDGET, NODE, POD
-from scheduler.queries.eviction_records import HOLD_LEASE, POD_EVENT
-from scheduler.queries.evictions import Board
 from tests.e2e.support import build
 from tests.e2e.support.budgets import budget
 from tests.unit.devices import objects as devices

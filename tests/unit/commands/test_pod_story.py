@@ -3,10 +3,10 @@ from datetime import UTC, datetime
 import pytest
 
 from scheduler.cli.pod_story_view import show_story
+from scheduler.commands.evictions.records import PodEvent
+from scheduler.commands.explain.pod_story import tell_story
 from scheduler.eviction.event_annotations import EvictionAnnotations
 from scheduler.model.kinds import POD
-from scheduler.queries.eviction_records import PodEvent
-from scheduler.queries.pod_story import tell_story
 
 TAINT = EvictionAnnotations(
     "n1", "ReplicaSet/web", "oops:NoExecute", taint_manager="kubectl-taint", taint_time=datetime.fromtimestamp(90, UTC)

@@ -14,10 +14,10 @@ from deploy.render import CHART, PLAIN_MANIFEST, ChartError, plain_manifest, ren
 from deploy.tools import tool
 from scheduler.cli.main import build_app
 from scheduler.cli.run import read_flags
+from scheduler.commands.doctor.installation import Installation
+from scheduler.commands.doctor.permissions import Permission, needed_permissions
 from scheduler.forecast.kinds import FORECAST_KINDS
 from scheduler.manifests.config import read_config
-from scheduler.queries.doctor.installation import Installation
-from scheduler.queries.doctor.permissions import Permission, needed_permissions
 
 ROOT = Path(__file__).parents[3]
 EVERYTHING = {

@@ -1,9 +1,9 @@
 import json
 
 from scheduler.advice.message import unschedulable_message
-from scheduler.manifests.load import read
 from scheduler.placement.decision import Decision
 from scheduler.placement.state.cluster import Cluster
+from scheduler.snapshot.files import read
 from tests.e2e.support import build
 
 GPU = "nvidia.com/gpu"

@@ -5,9 +5,9 @@ import os
 
 import pytest
 
-from scheduler.manifests.load import read
 from scheduler.model.errors import UserError
 from scheduler.sandbox.programs import kubernetes_programs
+from scheduler.snapshot.files import read
 from tests.e2e.support import build
 
 TEMPLATE = {"spec": build.pod("x", cpu="64")["spec"]}

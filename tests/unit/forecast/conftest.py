@@ -6,12 +6,12 @@ import pytest
 
 from scheduler.advice.node_edits import NodeEdit
 from scheduler.cli.schedulers import read_schedulers
+from scheduler.commands.plan import edited_nodes
 from scheduler.forecast.kinds import FORECAST_KINDS
 from scheduler.manifests.files import Inputs
 from scheduler.placement.preemption.victims import Preempt
-from scheduler.queries.forecasting import load_forecaster
-from scheduler.queries.plan import edited_nodes
-from scheduler.queries.sources import read_sources
+from scheduler.snapshot.forecasting import load_forecaster
+from scheduler.snapshot.sources import read_sources
 
 
 @pytest.fixture

@@ -3,9 +3,9 @@ from dataclasses import replace
 import pytest
 
 from scheduler.advice.node_edits import NodeEdit
+from scheduler.commands.plan import edited_nodes
 from scheduler.forecast.change import Change
 from scheduler.model.kinds import NODE
-from scheduler.queries.plan import edited_nodes
 from tests.e2e.support import build
 from tests.unit.forecast.objects import nodes, running, stored, with_image, workload
 

@@ -3,8 +3,8 @@ from copy import deepcopy
 
 import pytest
 
-from scheduler.forecast.owners import WorkloadKey
 from scheduler.model.errors import UserError
+from scheduler.workloads.owners import WorkloadKey
 from tests.e2e.support import build
 from tests.unit.forecast.objects import nodes, running, with_image, workload
 

@@ -5,14 +5,14 @@ from random import Random
 import pytest
 
 from scheduler.advice.node_edits import NodeEdit
+from scheduler.commands.plan import plan_document, verdict
+from scheduler.forecast.admission.quota import Quota
 from scheduler.forecast.change import Change
-from scheduler.forecast.owners import WorkloadKey, is_daemon
-from scheduler.forecast.quota import Quota
 from scheduler.forecast.scheduler_names import LEASE, SchedulerNames
 from scheduler.model.kinds import POD
 from scheduler.model.storage import Volume, VolumeClaim
 from scheduler.placement.state.cluster import Cluster
-from scheduler.queries.plan import plan_document, verdict
+from scheduler.workloads.owners import WorkloadKey, is_daemon
 from tests.e2e.support import build, storage
 from tests.e2e.support.budgets import budget
 from tests.unit.forecast.objects import claim_template, nodes, quota, running, stored, with_image, workload

@@ -7,10 +7,10 @@ from random import Random
 
 import pytest
 
-from scheduler.manifests.load import read
 from scheduler.model.errors import UserError
 from scheduler.model.pod import Pod
 from scheduler.placement.state.cluster import Cluster
+from scheduler.snapshot.files import read
 from tests.e2e.support import build
 from tests.unit.manifests import pod_cases as cases
 

@@ -9,10 +9,10 @@ import pytest
 import yaml
 
 from scheduler.manifests import files
-from scheduler.manifests.load import load, read
 from scheduler.manifests.yaml_text import as_yaml
 from scheduler.manifests.yaml_values import yaml_documents
 from scheduler.model.errors import UserError
+from scheduler.snapshot.files import load, read
 from tests.e2e.support import build
 
 SAMPLES = Path(__file__).parents[3] / "examples" / "explain"

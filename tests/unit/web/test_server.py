@@ -7,9 +7,9 @@ from urllib.parse import urlsplit
 
 import pytest
 
+from scheduler.commands.page.node_map import NodeMap
 from scheduler.model.errors import UserError
 from scheduler.model.kinds import NODE, POD
-from scheduler.queries.node_map import NodeMap
 from scheduler.web.server import parse_address
 from tests.e2e.support import build
 from tests.e2e.web.support import served

@@ -1,0 +1,69 @@
+"""Runs every check, and gives the JSON document."""
+
+import asyncio
+from collections.abc import Awaitable
+
+from scheduler.commands.doctor.deployment import check_replicas, check_rollout
+from scheduler.commands.doctor.devices import check_devices
+from scheduler.commands.doctor.evictions import check_builtin_controller, check_holds
+from scheduler.commands.doctor.findings import Finding, Status, not_checked
+from scheduler.commands.doctor.installation import Installation, ReadFlags, ServiceAccount, find_installation
+from scheduler.commands.doctor.leases import check_leader
+from scheduler.commands.doctor.pending import check_pending_pods
+from scheduler.commands.doctor.permissions import check_permissions
+from scheduler.kube.api import Api, KubeError
+from scheduler.kube.credentials import Credentials
+from scheduler.model.errors import UserError
+from scheduler.model.version import parse_version, version_warning
+from scheduler.snapshot.reads import get_object
+
+
+async def examine(
+    api: Api, credentials: Credentials, scheduler_name: str, account: ServiceAccount | None, read_flags: ReadFlags
+) -> list[Finding]:
+    """`account` takes the place of the Deployment's. `read_flags` is the parser of `podberth run`."""
+    try:
+        # Anyone may read the version, but only a known user the list of APIs.
+        version, _ = await asyncio.gather(get_object(api, "/version"), get_object(api, "/api"))
+    except KubeError as fault:
+        return [Finding("cluster", Status.PROBLEM, str(fault))]
+    findings = [check_version(str(version.get("gitVersion")), credentials.server)]
+
+    installation = Installation(scheduler_name, (account or credentials).namespace, read_flags([]), account)
+    try:
+        if found := await find_installation(api, scheduler_name, read_flags):
+            installation = found._replace(account=account or found.account)
+        findings.append(check_replicas(installation))
+    except KubeError as fault:
+        findings.append(not_checked("deployment", fault))
+
+    checks = {"rollout": check_rollout(api, installation.deployment)} if installation.deployment else {}
+    checks |= {
+        "leader": check_leader(api, installation),
+        "permissions": check_permissions(api, installation),
+        "eviction": check_builtin_controller(api, installation),
+        "holds": check_holds(api, installation),
+        "pending pods": check_pending_pods(api, installation),
+        "devices": check_devices(api),
+    }
+    return [*findings, *await asyncio.gather(*(_or_not_checked(*check) for check in checks.items()))]
+
+
+def document(findings: list[Finding]) -> dict[str, object]:
+    return {"checks": [finding._asdict() for finding in findings]}
+
+
+def check_version(git_version: str, server: str) -> Finding:
+    try:
+        warning = version_warning(parse_version(git_version))
+    except UserError as fault:
+        warning = str(fault)
+    status = Status.WARNING if warning else Status.OK
+    return Finding("cluster", status, f"Kubernetes {git_version} at {server}", (), warning)
+
+
+async def _or_not_checked(check: str, work: Awaitable[Finding]) -> Finding:
+    try:
+        return await work
+    except KubeError as fault:
+        return not_checked(check, fault)

@@ -1,0 +1,1 @@
+"""`drain`: empties nodes, at once or in waves around a command."""

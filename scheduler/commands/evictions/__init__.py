@@ -1,0 +1,1 @@
+"""`evictions`: the countdowns of NoExecute taints, as an onlooker can work them out."""

@@ -1,0 +1,247 @@
+"""`podberth evictions`: the pods that NoExecute taints will evict, and what holds up those that are due."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from scheduler.commands.evictions.records import HOLD_LEASE, POD_EVENT, HoldLease, PodEvent
+from scheduler.eviction.clocks import Moment
+from scheduler.eviction.countdowns import Countdowns
+from scheduler.eviction.deadline import Deadline
+from scheduler.model.device_claims import ResourceClaim
+from scheduler.model.devices import DeviceTaintRule, ResourceSlice
+from scheduler.model.groups import Budget
+from scheduler.model.kinds import BUDGET, DEVICE_TAINT_RULE, NODE, POD, RESOURCE_CLAIM, RESOURCE_SLICE, Kind, Record
+from scheduler.model.node import Node
+from scheduler.model.pod import Pod
+from scheduler.model.taints import NO_EXECUTE, stay_seconds
+from scheduler.placement.rules.devices.controllers import device_evictions
+from scheduler.placement.state.budget_index import BudgetIndex
+from scheduler.placement.state.cluster import Cluster
+
+OVERDUE_SECONDS = 5  # A taint manager that is at work has acted by then, or has said why not.
+
+# What a Board takes, and the queries that leave out what it would ignore.
+BOARD_KINDS: tuple[Kind[Any], ...] = (
+    NODE,
+    POD,
+    BUDGET,
+    POD_EVENT,
+    HOLD_LEASE,
+    RESOURCE_SLICE,
+    DEVICE_TAINT_RULE,
+    RESOURCE_CLAIM,
+)
+BOARD_QUERIES = {
+    POD_EVENT.name: {"fieldSelector": "involvedObject.kind=Pod,type=Warning"},
+    HOLD_LEASE.name: {"fieldSelector": "metadata.namespace!=kube-node-lease"},
+}
+
+
+class State(StrEnum):
+    COUNTING = "counting"
+    DUE = "due"
+    HELD = "held"
+    FAILING = "failing"
+    OVERDUE = "overdue"
+    TERMINATING = "terminating"
+
+
+_STARTED = "TaintCountdownStarted"
+_HOLD_UPS = {"TaintEvictionHeld": State.HELD, "TaintEvictionFailed": State.FAILING}
+_REASONS = {_STARTED, "TaintCountdownMoved", *_HOLD_UPS}
+
+
+@dataclass(frozen=True)
+class Entry:
+    pod: Pod
+    deadline: Deadline
+    seconds_left: float  # Below zero once it is due.
+    state: State
+    held_by: str = ""
+    device: str = ""  # If the taint is a device's. Kubernetes evicts for those, and podberth never does.
+
+
+class Board:
+    """The countdowns as an onlooker can work them out, from a Reflector or from files."""
+
+    def __init__(self, moment: Callable[[], Moment], records: Iterable[Record] = ()) -> None:
+        self.nodes: dict[str, Node] = {}
+        self.leases: dict[str, HoldLease] = {}  # podberth's.
+        self._moment = moment
+        self._pods: defaultdict[str, dict[str, Pod]] = defaultdict(dict)  # By node name, then UID.
+        self._terminating: set[str] = set()
+        self._budgets: dict[str, Budget] = {}
+        self._events: dict[str, dict[str, PodEvent]] = {}  # By pod UID, then their own.
+        self._device_records: dict[tuple[type, str], Record] = {}
+        self._tainting_devices: set[tuple[type, str]] = set()  # Those of them with a NoExecute taint.
+        self._countdowns = Countdowns(lambda name: self._pods[name].values(), moment)
+        for record in records:
+            self.put(record)
+
+    @property
+    def has_device_taints(self) -> bool:
+        return bool(self._tainting_devices)
+
+    def put(self, record: Record, *, unbroken: bool = False) -> None:
+        match record:
+            case Node():
+                self.nodes[record.name] = record
+                self._countdowns.put_node(record, unbroken=unbroken)
+            case Pod() if record.node_name:
+                if record.terminating:  # Its countdown has ended, but it is of interest until it is gone.
+                    self._terminating.add(record.uid)
+                    record = replace(record, terminating=False)
+                self._pods[record.node_name][record.uid] = record
+                self._countdowns.put_pod(record)
+            case Budget():
+                self._budgets[record.uid] = record
+            case PodEvent() if record.reason in _REASONS:
+                self._events.setdefault(record.pod_uid, {})[record.uid] = record
+            case HoldLease() if record.state.leader:
+                self.leases[record.uid] = record
+            case ResourceSlice() | DeviceTaintRule() | ResourceClaim():
+                self._device_records[key := (type(record), record.uid)] = record
+                (self._tainting_devices.add if _taints_devices(record) else self._tainting_devices.discard)(key)
+
+    def remove(self, record: Record) -> None:
+        match record:
+            case Node():
+                self.nodes.pop(record.name, None)
+                self._countdowns.remove_node(record.name)
+            case Pod():
+                self._pods[record.node_name].pop(record.uid, None)
+                self._terminating.discard(record.uid)
+                self._events.pop(record.uid, None)
+                self._countdowns.remove_pod(record)
+            case Budget():
+                self._budgets.pop(record.uid, None)
+            case PodEvent() if record.pod_uid not in self._countdowns.running:
+                self._events.pop(record.pod_uid, None)  # Events expire, but a hold lasts as long as its countdown.
+            case HoldLease():
+                self.leases.pop(record.uid, None)
+            case _:
+                self._device_records.pop(key := (type(record), record.uid), None)
+                self._tainting_devices.discard(key)
+
+    def set_readable(self, kind: Kind[Any], readable: bool) -> None:
+        """For a Reflector. Nothing here waits for an optional kind."""
+
+    def holds(self) -> list[HoldLease]:
+        """The Leases that are paused, or whose brake is engaged."""
+        return [lease for lease in self.leases.values() if lease.state.describe()]
+
+    def entries(self) -> list[Entry]:
+        """The soonest first."""
+        moment, budgets = self._moment(), BudgetIndex(self._budgets.values())
+        found = [self._entry(pod, deadline, moment, budgets) for pod, deadline in self._countdowns.running.values()]
+        found += self._device_entries(moment) if self.has_device_taints else ()
+        return sorted(filter(None, found), key=lambda entry: (entry.seconds_left, entry.pod.key))
+
+    def _entry(self, pod: Pod, deadline: Deadline, moment: Moment, budgets: BudgetIndex) -> Entry | None:
+        event = self._last_event(pod, deadline)
+        left = deadline.at - moment.now
+        # The API dates only the last change to a node's taints. podberth may have seen this one come earlier.
+        if event and (announced := _announced_deadline(event, deadline)):
+            left = min(left, announced + 1 + moment.server_offset - moment.now)
+        if pod.uid in self._terminating:
+            is_evicted = left <= 0 or pod.disruption is not None
+            return Entry(pod, deadline, min(left, 0), State.TERMINATING) if is_evicted else None
+        if left > 0:
+            return Entry(pod, deadline, left, State.COUNTING)
+        for lease in self.leases.values():
+            if why := lease.why_held(pod, deadline, moment.now):
+                return Entry(pod, deadline, left, State.HELD, why)
+        if (
+            event
+            and event.reason in _HOLD_UPS
+            and not (event.eviction.until_resume and self.leases and not self.holds())
+        ):
+            return Entry(pod, deadline, left, _HOLD_UPS[event.reason], event.eviction.why or event.message)
+        if left > -OVERDUE_SECONDS:
+            return Entry(pod, deadline, left, State.DUE)
+        why = "no taint manager is acting"
+        spent = [b for b in budgets.covering(pod) if b.status and b.status.disruptions_allowed <= 0]
+        if spent and deadline.urgent_at > moment.now:
+            why = f"the budget {spent[0].name} allows no disruption, or {why}"
+        return Entry(pod, deadline, left, State.OVERDUE, why)
+
+    def _last_event(self, pod: Pod, deadline: Deadline) -> PodEvent | None:
+        """podberth's last word on the pod, unless that was about another taint or toleration."""
+        event = max(self._events.get(pod.uid, {}).values(), key=lambda event: event.time, default=None)
+        terms = (str(deadline.taint), str(deadline.toleration or ""))
+        return (
+            None
+            if event and event.eviction.taint and (event.eviction.taint, event.eviction.toleration) != terms
+            else event
+        )
+
+    def _device_entries(self, moment: Moment) -> Iterator[Entry]:
+        users = [pod for pods in self._pods.values() for pod in pods.values()]
+        for pod, device, taint, tainted, seconds in device_evictions(Cluster([*self._device_records.values(), *users])):
+            at = moment.no_later_than(tainted.timestamp() if tainted else None) + seconds
+            left, name = at - moment.now, "/".join(device)
+            if pod.uid in self._terminating:
+                yield Entry(pod, Deadline(at, taint, None), min(left, 0), State.TERMINATING, device=name)
+            elif left > -OVERDUE_SECONDS:
+                yield Entry(
+                    pod, Deadline(at, taint, None), left, State.COUNTING if left > 0 else State.DUE, device=name
+                )
+            else:
+                yield Entry(
+                    pod, Deadline(at, taint, None), left, State.OVERDUE, "no device taint controller is acting", name
+                )
+
+
+def evictions_document(board: Board, entries: Sequence[Entry] | None = None) -> dict[str, object]:
+    """Of `entries`, by default all."""
+    return {
+        "evictions": list(map(entry_document, board.entries() if entries is None else entries)),
+        "holds": list(map(hold_document, board.holds())),
+    }
+
+
+def entry_document(entry: Entry) -> dict[str, object]:
+    pod, deadline = entry.pod, entry.deadline
+    return {
+        "namespace": pod.namespace,
+        "name": pod.name,
+        "node": pod.node_name,
+        "device": entry.device or None,
+        "taint": str(deadline.taint),
+        "toleration": str(deadline.toleration) if deadline.toleration else None,
+        "secondsLeft": round(entry.seconds_left, 1),
+        "state": entry.state,
+        "heldBy": entry.held_by,
+    }
+
+
+def hold_document(lease: HoldLease) -> dict[str, object]:
+    state = lease.state
+    return {
+        "lease": lease.key,
+        "paused": msgspec.to_builtins(state.pause),
+        "brake": msgspec.to_builtins(state.brake) if state.brake.engaged else None,
+        "summary": "; ".join(state.describe()),
+    }
+
+
+def _announced_deadline(event: PodEvent, deadline: Deadline) -> float | None:
+    if event.eviction.deadline:
+        return event.eviction.deadline.timestamp()
+    # An older podberth gives only a sentence. But the countdown had begun, or run out, when it wrote that.
+    if event.reason == _STARTED:
+        return event.time + stay_seconds(deadline.toleration)
+    return event.time if event.reason in _HOLD_UPS else None
+
+
+def _taints_devices(record: Record) -> bool:
+    if isinstance(record, ResourceSlice):
+        taints = (taint for devices in record.devices.values() for device in devices for taint, _ in device.taints)
+        return any(taint.effect == NO_EXECUTE for taint in taints)
+    return isinstance(record, DeviceTaintRule) and record.taint.taint.effect == NO_EXECUTE

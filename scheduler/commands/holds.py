@@ -1,0 +1,179 @@
+"""`podberth pause` and `podberth resume`: both only write annotations of podberth's Lease."""
+
+import asyncio
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import datetime
+
+from scheduler.commands.doctor.leases import find_leases, is_held
+from scheduler.commands.evictions.builtin_controller import builtin_controller_age
+from scheduler.commands.evictions.due import Entry, State, entry_document, hold_document
+from scheduler.commands.evictions.live import look
+from scheduler.commands.evictions.records import HOLD_LEASE, HoldLease
+from scheduler.eviction.holds import BRAKE, PAUSED, RESUMED, Pause, Resume, api_time, encode
+from scheduler.kube.api import MERGE_PATCH, Api, KubeError, Refused
+from scheduler.kube.lease import LeaseSettings
+from scheduler.kube.listing import list_batches
+from scheduler.model.errors import UserError
+from scheduler.model.kinds import POD
+from scheduler.service.fresh_reads import FRESH_SECONDS
+from scheduler.snapshot.reads import Object, decode_object, get_object
+
+_TRIES = 10  # A renewal can come between a read of the Lease and our write.
+
+
+@dataclass(frozen=True)
+class LeaseQuery:
+    """Which Lease is meant."""
+
+    name: str
+    namespace: str | None  # None for any.
+    own_namespace: str  # Where to look for a user who may not list Leases.
+
+    async def find(self, api: Api) -> Object:
+        found = await find_leases(api, self.name, self.namespace or self.own_namespace)
+        found = [lease for lease in found if self.namespace in (None, lease["metadata"]["namespace"])]
+        found = [lease for lease in found if is_held(api, lease)] or found
+        if not found:
+            raise UserError(
+                f"found no Lease {self.name!r}, and pause and the brake are kept on it. podberth has none with "
+                "--no-leader-elect. If it has another name or you may not list Leases, give --scheduler-name or -n"
+            )
+        if len(found) > 1:
+            places = ", ".join(sorted(lease["metadata"]["namespace"] for lease in found))
+            raise UserError(f"there is a Lease {self.name!r} in each of {places}: choose one with -n")
+        return found[0]
+
+
+@dataclass(frozen=True)
+class PauseResult:
+    lease: HoldLease
+    changed: bool
+    warnings: list[str]
+
+    def document(self) -> dict[str, object]:
+        return hold_document(self.lease) | {"changed": self.changed, "warnings": self.warnings}
+
+
+@dataclass(frozen=True)
+class ResumePlan:
+    lease: HoldLease
+    entries: list[Entry]  # What this podberth then evicts, at once or when the time has run out.
+    preemptors: list[str]  # Pods that then preempt.
+    nodes_version: int
+    taints_changed: datetime | None
+    warnings: list[str]
+
+    def taints(self) -> set[tuple[str, str]]:
+        return {(entry.pod.node_name, str(entry.deadline.taint)) for entry in self.entries}
+
+    def document(self, *, resumed: bool) -> dict[str, object]:
+        return hold_document(self.lease) | {
+            "evictions": list(map(entry_document, self.entries)),
+            "preemptors": self.preemptors,
+            "resumed": resumed,
+            "warnings": self.warnings,
+        }
+
+
+async def pause(api: Api, query: LeaseQuery, reason: str) -> PauseResult:
+    """Returns once the leader can send no further delete."""
+    found, user = await asyncio.gather(query.find(api), _user_name(api))
+    lease, warnings = HOLD_LEASE.convert(found), []
+    if not is_held(api, found):
+        warnings.append(
+            f"nobody holds the Lease {lease.key}. The pause binds the next leader, "
+            "but not a podberth that runs with --no-leader-elect"
+        )
+    elif not lease.state.leader or lease.state.leader.identity != found["spec"]["holderIdentity"]:
+        raise UserError(
+            f"nothing was changed: {found['spec']['holderIdentity']} holds the Lease {lease.key}, and is no podberth "
+            "that can be paused. Remove the taint, or stop that process"
+        )
+    if changed := lease.state.pause is None:
+        lease = await _annotate(api, lease, {PAUSED: encode(Pause(user, _server_time(api), reason))})
+    built_in, _ = await asyncio.gather(_built_in_warnings(api), asyncio.sleep(FRESH_SECONDS))
+    return PauseResult(lease, changed, warnings + built_in)
+
+
+async def plan_resume(api: Api, query: LeaseQuery) -> ResumePlan:
+    lease = HOLD_LEASE.convert(await query.find(api))
+    if not lease.state.describe():
+        return ResumePlan(lease, [], [], 0, None, [])
+    (board, warnings), preemptors, built_in = await asyncio.gather(
+        look(api, with_leases=False), _preemptors(api, lease), _built_in_warnings(api)
+    )
+    board.put(lease)
+    entries = [entry for entry in board.entries() if entry.state is not State.TERMINATING and not entry.device]
+    nodes = board.nodes.values()
+    changed = max((node.taints_changed for node in nodes if node.taints_changed), default=None)
+    return ResumePlan(
+        lease,
+        [entry for entry in entries if lease.state.leader is None or lease.evicts(entry.pod)],
+        preemptors,
+        max((int(node.version) for node in nodes if node.version.isdecimal()), default=0),
+        None if changed is None else api_time(changed),
+        warnings + built_in,
+    )
+
+
+async def resume(api: Api, plan: ResumePlan) -> None:
+    """Lift the pause and the brake, if they are still those that the plan showed."""
+    user = await _user_name(api)
+    for _ in range(_TRIES):
+        found = await get_object(api, _path(plan.lease))
+        if HOLD_LEASE.convert(found).state.describe() != plan.lease.state.describe():
+            raise UserError("nothing was changed: someone has paused or resumed podberth meanwhile. Run this again")
+        resumed = encode(Resume(user, _server_time(api), plan.nodes_version, plan.taints_changed))
+        try:
+            changes = {PAUSED: None, BRAKE: None, RESUMED: resumed}
+            await _annotate(api, plan.lease, changes, resourceVersion=found["metadata"]["resourceVersion"])
+            return
+        except Refused as refusal:
+            if refusal.status != 409:
+                raise
+    raise UserError(f"nothing was changed: the Lease {plan.lease.key} keeps changing. Run this again")
+
+
+async def _annotate(api: Api, lease: HoldLease, changes: Mapping[str, str | None], **preconditions: str) -> HoldLease:
+    patch = {"metadata": {"annotations": changes, **preconditions}}
+    return HOLD_LEASE.decode(await api.request("PATCH", _path(lease), patch, content_type=MERGE_PATCH))
+
+
+def _path(lease: HoldLease) -> str:
+    return LeaseSettings(lease.name, lease.namespace).path
+
+
+def _server_time(api: Api) -> datetime:
+    return api_time(time.monotonic() - api.server_offset())
+
+
+async def _user_name(api: Api) -> str:
+    """Empty if the server will not say: that must not stop a pause."""
+    review = {"apiVersion": "authentication.k8s.io/v1", "kind": "SelfSubjectReview"}
+    try:
+        reply = decode_object(await api.request("POST", "/apis/authentication.k8s.io/v1/selfsubjectreviews", review))
+    except Refused:
+        return ""
+    return str(reply["status"]["userInfo"].get("username", ""))
+
+
+async def _preemptors(api: Api, lease: HoldLease) -> list[str]:
+    names = lease.state.leader.scheduler_names if lease.state.leader and lease.state.pause else ()
+    batches = list_batches(api, POD, {"fieldSelector": "spec.nodeName=,status.phase=Pending"})
+    waiting = [pod async for batch in batches for pod in batch.records]
+    return [pod.key for pod in waiting if pod.nominated_node and pod.shape.scheduler_name in names]
+
+
+async def _built_in_warnings(api: Api) -> list[str]:
+    try:
+        age = await builtin_controller_age(api)
+    except KubeError as fault:
+        return [f"could not check for the built-in taint controller, which pause and the brake cannot hold: {fault}"]
+    if age is None:
+        return []
+    return [
+        f"the built-in taint controller is at work (its last Event is {age:.0f} s old). Pause and the brake cannot "
+        "hold it: only removing the taint stops it"
+    ]

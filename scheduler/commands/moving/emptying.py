@@ -1,0 +1,116 @@
+"""What emptying some nodes would do, and the doing of it, for `drain` and `dedicate`."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+
+from msgspec.structs import replace
+
+from scheduler.advice.node_edits import choose_nodes
+from scheduler.commands.moving.evicting import Drain, DrainPolicy, DrainProgress
+from scheduler.commands.moving.node_writes import edit_node
+from scheduler.commands.plan import pod_document
+from scheduler.forecast.change import Change
+from scheduler.forecast.forecaster import Forecaster
+from scheduler.forecast.result import Forecast
+from scheduler.kube.api import Api
+from scheduler.model.errors import UserError
+from scheduler.model.labels import Selector
+from scheduler.model.node import Node
+from scheduler.model.pod import Pod
+from scheduler.model.taints import CORDON
+from scheduler.placement.decision import Decision
+from scheduler.placement.state.budget_index import BudgetIndex
+from scheduler.placement.state.cluster import Cluster
+from scheduler.snapshot.listing import in_parallel
+
+_DEFAULT_POLICY = DrainPolicy()
+
+
+def chosen_nodes(cluster: Cluster, names: Sequence[str], selector: Selector) -> list[Node]:
+    if not (nodes := choose_nodes(filter(None, cluster.nodes.nodes), names, selector)):
+        raise UserError(f"no node matches {selector}" if len(cluster.nodes) else "there are no nodes")
+    return nodes
+
+
+def cordoned(node: Node) -> Node:
+    return replace(node, unschedulable=True)
+
+
+def uncordoned(node: Node) -> Node:
+    """As it is once the node controller has taken the cordon's taint away."""
+    return replace(node, unschedulable=False, taints=tuple(taint for taint in node.taints if taint != CORDON))
+
+
+def emptying(cluster: Cluster, nodes: Sequence[Node], policy: DrainPolicy) -> Change:
+    """`nodes` are as they will be: cordoned, or with the policy's taint."""
+    pods = [pod for node in nodes for pod in cluster.pods_on(node.name) if not pod.terminating]
+    spared = {pod.uid: why for pod in pods if (why := policy.why_spared(pod))}
+    evictions = sorted((pod for pod in pods if pod.uid not in spared), key=lambda pod: (pod.namespace, pod.name))
+    return Change(nodes=nodes, evictions=evictions, spared=spared)
+
+
+def draining(cluster: Cluster, names: Iterable[str], policy: DrainPolicy = _DEFAULT_POLICY) -> Change:
+    nodes = [cordoned(cluster.nodes[cluster.nodes.rows[name]]) for name in names]
+    # The node controller adds the taint, and a spread constraint may look at it.
+    return emptying(cluster, [replace(it, taints=(*uncordoned(it).taints, CORDON)) for it in nodes], policy)
+
+
+def forecast_drain(forecaster: Forecaster, names: Iterable[str], policy: DrainPolicy = _DEFAULT_POLICY) -> Forecast:
+    """Of draining these nodes at once."""
+    return forecaster.ask(draining(forecaster.cluster, names, policy))
+
+
+def lacks_only_room(forecaster: Forecaster, pod: Pod) -> bool:
+    """For a Pending pod. False if its other rules, or cordons, keep it off every node."""
+    decision = Decision(forecaster.cluster, pod, forecaster.schedulers.profile_of(pod), rank=False)
+    possible = forecaster.cluster.nodes.present.copy()
+    for block in decision.blocks:
+        if not block.resource:
+            possible &= False if block.nodes is None else ~block.nodes
+    return bool(possible.any())
+
+
+def refusals(change: Change, policy: DrainPolicy) -> list[tuple[Pod, str]]:
+    return [(pod, why) for pod in change.evictions if (why := policy.why_refused(pod))]
+
+
+async def edit_nodes(api: Api, names: Iterable[str], edit: Callable[[Node], Node]) -> None:
+    await in_parallel(lambda name: edit_node(api, name, edit), names)
+
+
+async def drain_in_turns(
+    api: Api,
+    cluster: Cluster,
+    turns: Sequence[Sequence[str]],
+    policy: DrainPolicy,
+    on_round: Callable[[DrainProgress], None],
+    timeout: float | None,
+) -> DrainProgress:
+    """All are cordoned first, so that no pod moves from one of them to the next."""
+    await edit_nodes(api, [name for turn in turns for name in turn], cordoned)
+    budgets, progress = BudgetIndex(cluster.budgets.values()), DrainProgress()
+    for turn in turns:
+        earlier, progress = progress, await Drain(api, turn, policy, budgets).run(on_round, timeout)
+        progress.evicted = earlier.evicted | progress.evicted
+        if not progress.is_done:
+            break
+    return progress
+
+
+def by_reason(pods: Iterable[tuple[Pod, str]]) -> list[str]:
+    """A line for each reason, which names one of its pods."""
+    keys: defaultdict[str, list[str]] = defaultdict(list)
+    for pod, why in pods:
+        keys[why].append(pod.key)
+    return [
+        f"{min(named)}{f' and {len(named) - 1:,} more' if len(named) > 1 else ''}: {why}"
+        for why, named in sorted(keys.items())
+    ]
+
+
+def progress_document(progress: DrainProgress) -> dict[str, object]:
+    return {
+        "done": progress.is_done,
+        "evicted": list(map(pod_document, progress.evicted.values())),
+        "remaining": [pod_document(pod) | {"why": why} for pod, why in progress.remaining],
+    }

@@ -1,0 +1,123 @@
+"""The nodes with their pods, kept up to date one record at a time, for someone who keeps looking."""
+
+from collections import defaultdict
+from typing import Any
+
+from scheduler.commands.nodes import node_loads, nodes_document
+from scheduler.eviction.clocks import Moment
+from scheduler.model.kinds import Record
+from scheduler.model.node import Node
+from scheduler.model.pod import Pod
+from scheduler.snapshot.sources import Sources
+from scheduler.workloads.owners import is_daemon, workload_of
+
+Document = dict[str, Any]
+
+
+class NodeMap:
+    """The document of `nodes`, worked out again only for the nodes that have changed, and searchable."""
+
+    def __init__(self) -> None:
+        self._nodes: dict[str, Node] = {}
+        self._pods: defaultdict[str, dict[str, Pod]] = defaultdict(dict)  # By node name, or "", then by UID.
+        self._node_of: dict[str, str] = {}
+        self._changed: set[str] = set()
+        self._documents: dict[str, tuple[int, Document | None]] = {}  # With the revision. None for a node that is gone.
+        self._pod_texts: dict[str, list[str]] = {}
+
+    @property
+    def pod_count(self) -> int:
+        return len(self._node_of)
+
+    @property
+    def waiting_count(self) -> int:
+        return len(self._pods[""])
+
+    def put(self, record: Record) -> None:
+        if isinstance(record, Pod):
+            if record.uid in self._node_of:
+                self.remove(record)
+            if not record.finished:
+                self._node_of[record.uid] = record.node_name
+                self._pods[record.node_name][record.uid] = record
+                self._touch(record.node_name)
+        elif isinstance(record, Node):
+            self._nodes[record.name] = record
+            self._touch(record.name)
+
+    def remove(self, record: Record) -> None:
+        if isinstance(record, Node):
+            self._nodes.pop(record.name, None)
+            self._touch(record.name)
+        elif isinstance(record, Pod) and (name := self._node_of.pop(record.uid, None)) is not None:
+            del self._pods[name][record.uid]
+            self._touch(name)
+
+    def changes(self, since: int, revision: int) -> Document:
+        """The nodes that differ from what was given at the revision `since`. `revision` must grow with each change."""
+        self._refresh(revision)
+        changed = {name: document for name, (at, document) in self._documents.items() if at > since}
+        return {
+            "complete": not since,
+            "nodes": [document for document in changed.values() if document],
+            "removed": [name for name, document in changed.items() if not document],
+        }
+
+    def pods_on(self, name: str) -> list[Document]:
+        pods = sorted(self._pods.get(name, {}).values(), key=lambda pod: (is_daemon(pod), pod.key))
+        return [
+            {
+                "namespace": pod.namespace,
+                "name": pod.name,
+                "workload": str(workload_of(pod)),
+                "state": _state_of(pod),
+                "requests": dict(pod.demand.requests),
+            }
+            for pod in pods
+        ]
+
+    def search(self, text: str) -> Document:
+        """The nodes whose name, taints or labels hold the text, or that have such a pod, namespace or workload."""
+        wanted, names, pod_count = text.lower(), [], 0
+        for name, (_, node) in self._documents.items():
+            if node is None:
+                continue
+            if name not in self._pod_texts:
+                self._pod_texts[name] = [f"{pod.key} {workload_of(pod)}".lower() for pod in self._pods[name].values()]
+            found = sum(wanted in line for line in self._pod_texts[name])
+            pod_count += found
+            if found or _node_matches(node, wanted):
+                names.append(name)
+        return {"nodes": names, "pods": pod_count}
+
+    def _touch(self, name: str) -> None:
+        self._changed.add(name)
+        self._pod_texts.pop(name, None)
+
+    def _refresh(self, revision: int) -> None:
+        changed, self._changed = self._changed, set()
+        fresh: dict[str, Document | None] = dict.fromkeys(changed & self._documents.keys())
+        nodes = [self._nodes[name] for name in changed & self._nodes.keys()]
+        records: list[Record] = [*nodes, *(pod for node in nodes for pod in self._pods[node.name].values())]
+        whole: Any = nodes_document(node_loads(Sources("", Moment(0, 0), listed=records)))
+        for node in whole["nodes"]:
+            is_empty = all(is_daemon(pod) or pod.mirror for pod in self._pods[node["name"]].values())
+            fresh[node["name"]] = node | {"empty": is_empty}
+        for name, document in fresh.items():
+            if name not in self._documents or self._documents[name][1] != document:
+                self._documents[name] = revision, document
+
+
+def _state_of(pod: Pod) -> str:
+    """Empty for a pod that is well."""
+    if pod.terminating:
+        return "terminating"
+    return "starting" if pod.created and pod.phase == "Pending" else "not ready" if pod.unready else ""
+
+
+def _node_matches(node: Document, wanted: str) -> bool:
+    if wanted in ("is:empty", "is:cordoned"):
+        return bool(node[wanted.removeprefix("is:")])
+    # A bare word would be found in the keys that every node has.
+    labels = [f"{key}={value}" for key, value in node["labels"].items()] if "=" in wanted else []
+    return any(wanted in text.lower() for text in (node["name"], *node["taints"], *labels))

@@ -1,1 +1,0 @@
-"""One-off work on a live cluster."""

@@ -1,0 +1,1 @@
+"""Files and the live cluster, read and merged for a command."""

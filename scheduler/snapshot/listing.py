@@ -1,0 +1,112 @@
+"""Everything that a decision reads, listed once with the user's own credentials."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+from scheduler.forecast.admission.webhooks import WEBHOOK_KINDS
+from scheduler.kube.api import Api, KubeError, Refused
+from scheduler.kube.listing import list_batches
+from scheduler.model.kinds import BUDGET, KINDS, NAMESPACE, NODE, POD, Kind, Record
+from scheduler.model.pod import Pod
+from scheduler.workloads.workload import WORKLOAD_KINDS
+
+# Told a resource's name and how many of it have been read so far.
+OnProgress = Callable[[str, int], None]
+
+_Item = TypeVar("_Item")
+_Result = TypeVar("_Result")
+
+_AT_A_TIME = 8
+_NODES_ASKED_SINGLY = 500  # Past this, one list of all pods is less work for the server.
+
+_MAY_MISS = {
+    NAMESPACE.name: "affinity terms that select namespaces by label",
+    "Event": "what podberth has said of deadlines and of what holds them up",
+    BUDGET.name: "disruption budgets",
+    "Service": "the default spreading of replicas",
+    "ResourceQuota": "pods that a quota refuses",
+    "ServiceAccount": "pods that are refused for lack of one",
+    "Lease": "a scheduler that is not running",
+    **dict.fromkeys(WORKLOAD_KINDS, "what their controllers do"),
+    **{kind.name: "what admission does to new pods" for kind in WEBHOOK_KINDS},
+}
+_QUERIES = {"Lease": {"fieldSelector": "metadata.namespace!=kube-node-lease"}}  # Each node has one there.
+
+
+@dataclass
+class Snapshot:
+    records: list[Record] = field(default_factory=list)
+    missing: list[Kind[Any]] = field(default_factory=list)  # Forbidden, or not served.
+    gaps: dict[str, str] = field(default_factory=dict)  # By kind: why it was not read in full.
+
+    @property
+    def warnings(self) -> list[str]:
+        return list(self.gaps.values())
+
+
+async def take_snapshot(
+    api: Api,
+    kinds: Iterable[Kind[Any]] = KINDS,
+    on_progress: OnProgress = lambda resource, count: None,
+    queries: Mapping[str, Mapping[str, str]] | None = None,
+) -> Snapshot:
+    """Nodes and pods must be readable. Any other kind that is not gives a warning. `queries` go by kind."""
+    by_kind = {**_QUERIES, **(queries or {})}
+    parts = await in_parallel(lambda kind: _list(api, kind, by_kind.get(kind.name), on_progress), kinds)
+    whole = Snapshot()
+    for part in parts:
+        whole.records += part.records
+        whole.gaps |= part.gaps
+        whole.missing += part.missing
+    return whole
+
+
+async def pods_on(api: Api, node_names: Collection[str]) -> list[Pod]:
+    async def select(selector: str) -> list[Pod]:
+        return [pod async for batch in list_batches(api, POD, {"fieldSelector": selector}) for pod in batch.records]
+
+    wanted = set(node_names)
+    selectors = [f"spec.nodeName={name}" for name in node_names] if len(wanted) <= _NODES_ASKED_SINGLY else [""]
+    return [pod for pods in await in_parallel(select, selectors) for pod in pods if pod.node_name in wanted]
+
+
+async def in_parallel(work: Callable[[_Item], Awaitable[_Result]], items: Iterable[_Item]) -> list[_Result]:
+    """A few at a time. The first failure ends the rest, and is raised as it is."""
+    slots = asyncio.Semaphore(_AT_A_TIME)
+
+    async def one(item: _Item) -> _Result:
+        async with slots:
+            return await work(item)
+
+    tasks = [asyncio.create_task(one(item)) for item in items]
+    try:
+        return await asyncio.gather(*tasks)
+    finally:
+        for task in tasks:
+            task.cancel()
+
+
+async def _list(api: Api, kind: Kind[Any], query: Mapping[str, str] | None, on_progress: OnProgress) -> Snapshot:
+    part = Snapshot()
+    unreadable: list[str] = []
+    try:
+        async for batch in list_batches(
+            api, kind, query, on_unreadable=lambda name, why: unreadable.append(f"{name}: {why}")
+        ):
+            part.records += batch.records
+            on_progress(kind.resource, len(part.records))
+    except Refused as refusal:
+        if refusal.status not in (403, 404):
+            raise
+        if kind in (NODE, POD):
+            raise KubeError(f"cannot list the cluster's {kind.resource}: {refusal.message}") from refusal
+        if kind.optional and refusal.status == 404:  # Common, and the pods that need it say so themselves.
+            return Snapshot(missing=[kind])
+        cause = "you may not list" if refusal.status == 403 else "the cluster does not serve"
+        missed = _MAY_MISS.get(kind.name, "what pods need of them")
+        return Snapshot(missing=[kind], gaps={kind.name: f"{cause} {kind.resource}, so the answer may miss {missed}"})
+    if unreadable:
+        part.gaps[kind.name] = f"{len(unreadable)} of the {kind.resource} cannot be read, such as {unreadable[0]}"
+    return part

@@ -1,0 +1,188 @@
+"""Where a query's records come from: files, the live cluster, or both."""
+
+import gc
+import time
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from scheduler.eviction.clocks import Moment
+from scheduler.manifests.files import Inputs
+from scheduler.model.kinds import KINDS, Kind, Record
+from scheduler.model.storage import VolumeClaim
+from scheduler.model.version import DEFAULT_VERSION, MinorVersion, version_warning
+
+# Each side is imported only when it is asked for: aiohttp alone takes longer than an answer from a small file.
+if TYPE_CHECKING:
+    from scheduler.kube.api import Api
+    from scheduler.kube.credentials import Credentials
+    from scheduler.placement.state.cluster import Cluster
+    from scheduler.snapshot.files import Manifests
+
+_Result = TypeVar("_Result")
+
+
+@dataclass
+class Sources:
+    """The records that a query works on, and where they came from."""
+
+    namespace: str  # From -n, else the context's, else default.
+    moment: Moment  # When the records were read. For files, by this machine's clock.
+    manifests: "Manifests | None" = None
+    credentials: "Credentials | None" = None  # None if only files were read.
+    listed: list[Record] = field(default_factory=list)  # From the cluster alone.
+    missing: list[Kind[Any]] = field(default_factory=list)  # The kinds that the cluster would not list.
+    gaps: dict[str, str] = field(default_factory=dict)  # By kind: why it was not listed in full.
+    kinds: Sequence[Kind[Any]] = KINDS  # Those that the cluster was asked for.
+    warnings: list[str] = field(default_factory=list)
+    kube_version: MinorVersion = DEFAULT_VERSION  # Whose scores to follow.
+
+    @property
+    def origin(self) -> str:
+        return f"{self.credentials.context} ({self.credentials.server})" if self.credentials else "from files"
+
+    @cached_property
+    def records(self) -> list[Record]:
+        """The cluster's and the files'. An object in a file takes the place of the cluster's of the same name."""
+        given: list[Record] = list(self.manifests.records) if self.manifests else []
+        if not (given and self.listed):
+            return given or self.listed
+        # Applying a claim's manifest again does not part it from its volume.
+        bound = {record.key for record in self.listed if isinstance(record, VolumeClaim) and record.volume_name}
+        given = [record for record in given if not (isinstance(record, VolumeClaim) and record.key in bound)]
+        names = set(map(_full_name, given))
+        return [record for record in self.listed if _full_name(record) not in names] + given
+
+    @cached_property
+    def policies(self) -> list[Record]:
+        """Records that include those by which the cluster's admission fills in a new pod. Listed when first needed."""
+        from scheduler.manifests.policies import POLICY_KINDS
+
+        if self.credentials is None:
+            return []
+        from scheduler.snapshot.listing import take_snapshot
+
+        if all(kind in self.kinds for kind in POLICY_KINDS):
+            return self.listed
+        snapshot = on_cluster(self.credentials, lambda api: take_snapshot(api, POLICY_KINDS))
+        self.warnings += [text for text in snapshot.warnings if text not in self.warnings]
+        self.gaps |= snapshot.gaps
+        return snapshot.records
+
+    def fetch(self, paths: Sequence[str]) -> list[bytes | None]:
+        """The object at each API path. None if it is gone or may not be read, or if there is no cluster."""
+        if not (self.credentials and paths):
+            return [None] * len(paths)
+        from scheduler.kube.api import Refused
+        from scheduler.snapshot.listing import in_parallel
+
+        async def get(api: "Api", path: str) -> bytes | None:
+            try:
+                return await api.request("GET", path)
+            except Refused as refusal:
+                if refusal.status not in (403, 404):
+                    raise
+                return None
+
+        return on_cluster(self.credentials, lambda api: in_parallel(partial(get, api), paths))
+
+    def cluster(self, records: Iterable[Record] | None = None) -> "Cluster":
+        """A table of `records`, by default all, that knows which kinds could not be listed."""
+        from scheduler.placement.state.cluster import Cluster
+
+        with uncollected():
+            cluster = Cluster(self.records if records is None else records, self.kube_version)
+        for kind in self.missing:
+            cluster.set_readable(kind, False)
+        return cluster
+
+
+def read_sources(
+    inputs: Inputs,
+    credentials: "Credentials | None",
+    namespace: str | None = None,
+    kinds: Iterable[Kind[Any]] = KINDS,
+    on_progress: Callable[[str], None] = lambda text: None,
+    kube_version: MinorVersion | None = None,
+) -> Sources:
+    """Lists `kinds` from the cluster, if there are credentials. From the files it reads those and all of `KINDS`."""
+    kinds = tuple(kinds)
+    sources = unlisted(credentials, namespace, kinds)
+    with uncollected():
+        if credentials:
+            on_cluster(credentials, lambda api: _list_into(sources, api, kinds, on_progress))
+        if inputs:
+            _load_into(sources, inputs, kinds, on_progress)
+    sources.kube_version = kube_version or sources.kube_version
+    sources.warnings += filter(None, [version_warning(sources.kube_version)])
+    return sources
+
+
+def unlisted(credentials: "Credentials | None", namespace: str | None, kinds: Sequence[Kind[Any]]) -> Sources:
+    """Sources that hold no record yet."""
+    now = time.monotonic()
+    namespace = namespace or (credentials.namespace if credentials else "default")
+    return Sources(namespace, Moment(now, now - time.time()), credentials=credentials, kinds=kinds)
+
+
+def load_credentials(kubeconfig: Path | None, context: str | None) -> "Credentials":
+    from scheduler.kube.credentials import Credentials
+
+    return Credentials.load(kubeconfig, context)
+
+
+def on_cluster(credentials: "Credentials", work: Callable[["Api"], Awaitable[_Result]]) -> _Result:
+    import asyncio
+
+    from scheduler.kube.client import Client
+
+    async def connected() -> _Result:
+        async with Client(credentials) as api:
+            return await work(api)
+
+    return asyncio.run(connected())
+
+
+@contextmanager
+def uncollected() -> Iterator[None]:
+    """For building many objects that last: the cycle collector would go through them again and again."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        if was_enabled:
+            gc.enable()
+
+
+def _load_into(sources: Sources, inputs: Inputs, kinds: Iterable[Kind[Any]], say: Callable[[str], None]) -> None:
+    from scheduler.snapshot.files import load
+
+    def progress(doing: str, done: int, total: int) -> None:
+        say(f"{doing}: {done:,} of {total:,}" if total else doing)
+
+    sources.manifests = load(inputs, sources.namespace, sources.policies, progress, kinds)
+    sources.warnings += sources.manifests.warnings
+
+
+async def _list_into(sources: Sources, api: "Api", kinds: Iterable[Kind[Any]], say: Callable[[str], None]) -> None:
+    from scheduler.kube.api import KubeError
+    from scheduler.kube.discovery import server_version
+    from scheduler.snapshot.listing import take_snapshot
+
+    snapshot = await take_snapshot(api, kinds, lambda name, count: say(f"Reading the cluster: {count:,} {name}"))
+    sources.listed, sources.warnings, sources.missing = snapshot.records, snapshot.warnings, snapshot.missing
+    sources.gaps = snapshot.gaps
+    sources.moment = Moment(time.monotonic(), api.server_offset())
+    try:
+        sources.kube_version = await server_version(api)
+    except KubeError as fault:
+        sources.warnings.append(f"cannot read the server's version, so scores may differ: {fault}")
+
+
+def _full_name(record: Record) -> tuple[object, ...]:
+    return type(record), getattr(record, "kind", ""), getattr(record, "namespace", ""), record.name

@@ -1,0 +1,143 @@
+"""The fields of workloads that their controllers act on, apart from the pod template."""
+
+import math
+import re
+from datetime import datetime
+
+import msgspec
+from msgspec import field
+
+from scheduler.manifests.documents import blaming
+from scheduler.model.kinds import without_nulls
+from scheduler.model.wire import Condition, OwnerReference, Wire
+from scheduler.workloads.workload import Workload
+
+_PERCENTAGE = re.compile(r"[0-9]{1,9}%")
+
+
+class RollingUpdate(Wire):
+    max_surge: int | str | None = None
+    max_unavailable: int | str | None = None
+    partition: int = 0
+
+    def __post_init__(self) -> None:
+        for amount in (self.max_surge, self.max_unavailable):
+            scaled(amount or 0, 0)
+
+
+class Strategy(Wire):
+    type: str = "RollingUpdate"
+    rolling_update: RollingUpdate = field(default_factory=RollingUpdate)
+
+
+class Ordinals(Wire):
+    start: int = 0
+
+
+class TemplateSpec(Wire):
+    node_name: str = ""
+    service_account_name: str = ""
+    priority_class_name: str = ""
+    runtime_class_name: str = ""
+
+
+class Template(Wire):
+    spec: TemplateSpec = field(default_factory=TemplateSpec)
+
+
+class FailureRule(Wire):
+    action: str = ""
+    on_pod_conditions: tuple[Condition, ...] = ()
+
+
+class FailurePolicy(Wire):
+    rules: tuple[FailureRule, ...] = ()
+
+
+class JobTemplate(Wire):
+    spec: "Spec | None" = None
+
+
+class Spec(Wire):
+    """Each kind has some of these."""
+
+    template: Template = field(default_factory=Template)
+    replicas: int | None = None
+    paused: bool = False
+    strategy: Strategy = field(default_factory=Strategy)
+    update_strategy: Strategy = field(default_factory=Strategy)
+    pod_management_policy: str = "OrderedReady"
+    ordinals: Ordinals = field(default_factory=Ordinals)
+    parallelism: int = 1
+    completions: int | None = None
+    suspend: bool = False
+    backoff_limit: int | None = None
+    backoff_limit_per_index: int | None = None
+    pod_failure_policy: FailurePolicy = field(default_factory=FailurePolicy)
+    job_template: JobTemplate = field(default_factory=JobTemplate)
+
+    @property
+    def of_pods(self) -> "Spec":
+        """The spec that has the pod template: for a CronJob, that of its Jobs."""
+        return self.job_template.spec or self
+
+    @property
+    def switches(self) -> tuple[object, ...]:
+        """What can start or stop pods, though the template and the number stay the same."""
+        update = self.update_strategy
+        strategies = self.strategy.type, update.type, update.rolling_update.partition
+        return self.paused, self.suspend, self.ordinals.start, *strategies
+
+
+class Status(Wire):
+    current_revision: str = ""
+    update_revision: str = ""
+    succeeded: int = 0
+    failed: int = 0
+    conditions: tuple[Condition, ...] = ()
+
+
+class Annotations(Wire):
+    template_generation: str = field(default="", name="deprecated.daemonset.template.generation")
+
+
+class Metadata(Wire):
+    name: str = ""
+    namespace: str = ""
+    annotations: Annotations = field(default_factory=Annotations)
+    creation_timestamp: datetime | None = None
+    deletion_timestamp: datetime | None = None
+    owner_references: tuple[OwnerReference, ...] = ()
+
+
+class WorkloadFields(Wire):
+    metadata: Metadata = field(default_factory=Metadata)
+    spec: Spec = field(default_factory=Spec)
+    status: Status = field(default_factory=Status)
+
+
+_decode = msgspec.json.Decoder(WorkloadFields).decode
+
+
+def decode_fields(text: msgspec.Raw) -> WorkloadFields:
+    try:
+        return _decode(text)
+    except msgspec.ValidationError:
+        return msgspec.convert(without_nulls(msgspec.json.decode(text)), WorkloadFields)
+
+
+def fields_of(workload: Workload | None) -> WorkloadFields:
+    """The defaults, for a workload of which only the pods are known."""
+    if workload is None:
+        return WorkloadFields()
+    with blaming(workload.item):
+        return decode_fields(workload.item.text)
+
+
+def scaled(amount: int | str, whole: int, *, round_up: bool = True) -> int:
+    """A number, or a percentage of `whole`."""
+    if isinstance(amount, str) and _PERCENTAGE.fullmatch(amount):
+        return (math.ceil if round_up else math.floor)(int(amount[:-1]) * whole / 100)
+    if isinstance(amount, str) or amount < 0:
+        raise ValueError(f"{str(amount)[:40]!r} is neither a count nor a percentage")
+    return amount
