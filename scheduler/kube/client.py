@@ -20,6 +20,8 @@ from scheduler.kube.transport import ConnectionPool, Exchange, StreamedExchange
 
 CONNECT_TIMEOUT = 4.0  # Less than the time from a leader's last write to its successor's first.
 RELOAD_PAUSE = 1.0
+# Either side has refused the other's certificate. The files may hold newer ones.
+_TLS_FAULTS = (pycurl.E_PEER_FAILED_VERIFICATION, pycurl.E_SSL_CONNECT_ERROR)
 
 
 class _Pools(NamedTuple):
@@ -152,6 +154,8 @@ class Client:
         # Not when connecting timed out: a server that is slow to shake hands would only be asked for more.
         if isinstance(fault, TimeoutError) and exchange.was_sent and pools is self._pools:
             self._pools = self._new_pools()  # Whatever silenced this connection took the idle ones too.
+        if isinstance(fault, pycurl.error) and fault.args[0] in _TLS_FAULTS:
+            self._reload()
         cause = exchange.describe(fault) if isinstance(fault, pycurl.error) else "no reply in time"
         return (Unreachable if exchange.was_sent else NotSent)(f"cannot reach {self.credentials.server}: {cause}")
 

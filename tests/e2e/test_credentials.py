@@ -267,3 +267,23 @@ def test_a_proxy_s_password_is_sent_to_it_and_shown_to_nobody(plane):
     assert "the proxy answered 407" in done.stderr
     for secret in ("barley", encoded(b"me:barley"), plane.admin_token):
         assert secret not in done.stdout + done.stderr
+
+
+def test_a_new_authority_is_read_once_the_servers_certificate_fails(plane, tmp_path):
+    authority, relay, file = Authority(), Relay(plane), tmp_path / "ca.crt"
+    relay.tls = server_tls(plane.folder, authority.issue_server())
+    file.write_bytes(Authority().certificate)
+
+    async def ask_twice(path):
+        async with Client(Credentials.load(path)) as client:
+            file.write_bytes(authority.certificate)
+            with pytest.raises(NotSent, match="certificate"):
+                await client.request("GET", "/api")
+            async with asyncio.timeout(10):
+                while client.credentials.tls.authority != authority.certificate.decode():
+                    await asyncio.sleep(0.01)
+            return await client.request("GET", "/api")
+
+    with relay:
+        path = kubeconfig(plane, server=relay.url, certificate_authority_data="", certificate_authority=str(file))
+        assert b"APIVersions" in asyncio.run(ask_twice(path))
