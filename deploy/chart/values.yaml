@@ -23,7 +23,7 @@ evictRate: null
 # Budgets, pacing and the brake hold only where the built-in controller is off.
 evictBrake: null
 
-# Refuse a person's new NoExecute taint, unless the node already has that key as NoSchedule. Needs Kubernetes 1.30.
+# Refuse a person's new NoExecute taint, unless the node already has the same as NoSchedule. Needs Kubernetes 1.30.
 taintGuard:
   enabled: false
   exemptUsers: []

@@ -149,7 +149,7 @@ def test_the_guard_refuses_a_persons_taint_and_a_dead_node_is_still_cleared(clus
     message = refusal("--all", "oops=true:NoExecute")
     for node in nodes:
         assert f"`podberth plan {node} --taint oops=true:NoExecute`" in message
-        assert f"`kubectl taint node {node} oops=true:NoSchedule`" in message
+        assert f"`kubectl taint node {node} oops=true:NoSchedule --overwrite`" in message
     consistently(lambda: len(cluster.pods()) == 3, "every pod staying", 0.5)
 
     assert not is_allowed(["old=2:NoExecute"])
@@ -170,6 +170,7 @@ def test_the_guard_refuses_a_persons_taint_and_a_dead_node_is_still_cleared(clus
     cluster.take_down(dead)
     cluster.wait_evicted(dead)
     cluster.taint(first, "meant:NoSchedule")
+    assert not is_allowed(["meant:NoSchedule", "meant=typo:NoExecute"])
     cluster.taint(first, "meant:NoExecute")
     cluster.wait_evicted(first)
 

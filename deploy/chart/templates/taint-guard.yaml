@@ -32,8 +32,8 @@ spec:
     - name: refused
       expression: >-
         object.spec.?taints.orValue([]).filter(taint, taint.effect == "NoExecute" &&
-          !oldObject.spec.?taints.orValue([]).exists(old, old.key == taint.key && (old.effect == "NoSchedule" ||
-            old.effect == "NoExecute" && old.?value.orValue("") == taint.?value.orValue(""))))
+          !oldObject.spec.?taints.orValue([]).exists(old, old.key == taint.key && old.effect != "PreferNoSchedule" &&
+            old.?value.orValue("") == taint.?value.orValue("")))
     - name: first
       expression: >-
         variables.refused[0].key + (has(variables.refused[0].value) ? "=" + variables.refused[0].value : "")
@@ -44,7 +44,7 @@ spec:
         variables.first + ":NoExecute would evict every pod on " + object.metadata.name +
         " that does not tolerate it. See which with `podberth plan " + object.metadata.name + " --taint " +
         variables.first + ":NoExecute`. To go ahead, first run `kubectl taint node " + object.metadata.name + " " +
-        variables.first + ":NoSchedule`"
+        variables.first + ":NoSchedule --overwrite`"
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
