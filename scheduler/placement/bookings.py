@@ -4,11 +4,12 @@ from collections.abc import Sequence
 
 from scheduler.model.pod import Pod
 from scheduler.placement.outcomes import Booking, GangBooking
-from scheduler.placement.preemption.contention import needs_on
+from scheduler.placement.preemption.contention import Contention, needs_on
 from scheduler.placement.queue import Queue, QueuedPod
 from scheduler.placement.scheduling_state import Assignment, SchedulingState
 from scheduler.placement.state.nodes import admission_terms
 from scheduler.placement.state.pod_groups import Gang
+from scheduler.placement.state.trial import Trial
 
 _FIRST_IN_LINE = 2**32  # Above every priority.
 
@@ -23,6 +24,7 @@ class Bookings(dict[str, Booking]):
         self._queue = queue
         self._open: dict[Gang, GangBooking] = {}
         self._open_of: dict[str, GangBooking] = {}  # The same, by the UID of each pod.
+        self._attracted: dict[str, Booking] = {}  # Those with required pod affinity, until they are committed.
         self._outranked: set[str] = set()  # Pods that a parked pod may preempt once they are bound.
 
     def book(self, queued: QueuedPod, assignment: Assignment, now: float) -> Booking:
@@ -62,7 +64,7 @@ class Bookings(dict[str, Booking]):
 
     def commit(self, booking: Booking) -> None:
         """From now on it cannot be cancelled for a preemptor, nor rolled back with its gang."""
-        self._state.victims.cancellable.pop(booking.pod.uid, None)
+        self._end_cancellable(booking.pod.uid)
         if booked := self._open_of.get(booking.pod.uid):
             self._close(booked, committed=True)
 
@@ -125,30 +127,56 @@ class Bookings(dict[str, Booking]):
             if booking.keeps_room:
                 self._state.nominations.nominate(booking.pod, booking.node.name)
             self._queue.readmit(booking.queued)
+        for pod in {booking.pod.labels: booking.pod for booking in booked.bookings}.values():
+            self._release_followers(pod)
 
     def _add(self, queued: QueuedPod, assignment: Assignment, now: float) -> Booking:
         uid = queued.pod.uid
         booking = self[uid] = Booking(queued, assignment, now, keeps_room=uid in self._state.nominations.node_of)
+        if queued.pod.shape.affinity:
+            self._attracted[uid] = booking
         self._queue.take(uid)
         return booking
 
     def _drop(self, uid: str) -> None:
+        pod = self[uid].pod
         self._unbook(uid)
         self.roll_back_gang_of(uid)
         self._count_in_gang(uid, booked=False)
+        if uid not in self._cluster.placed:
+            self._release_followers(pod)
 
     def _unbook(self, uid: str) -> None:
         del self[uid]
         self._outranked.discard(uid)
-        self._state.victims.cancellable.pop(uid, None)
+        self._end_cancellable(uid)
         self._cluster.release(uid)
+
+    def _end_cancellable(self, uid: str) -> None:
+        self._state.victims.cancellable.pop(uid, None)
+        self._attracted.pop(uid, None)
+
+    def _release_followers(self, unbooked: Pod) -> None:
+        """Take back the bookings whose required affinity this pod alone had met."""
+        cluster = self._cluster
+        for booking in list(self._attracted.values()):
+            pod, row = booking.pod, cluster.nodes.rows.get(booking.node.name)
+            asks = any(
+                cluster.index.covers(term.pods, unbooked.namespace, unbooked.labels) for term in pod.shape.affinity
+            )
+            if asks and row is not None and pod.uid in self._attracted:
+                with Trial(cluster) as trial:
+                    trial.take_out(cluster.placed[pod.uid])
+                    is_met = Contention(cluster, pod, self._state.schedulers.profile_of(pod)).rules_admit(row)
+                if not is_met:
+                    self.release(booking, booking.decided_at, failed=False)
 
     def _close(self, booked: GangBooking, *, committed: bool) -> None:
         del self._open[booked.gang]
         for booking in booked.bookings:
             del self._open_of[booking.pod.uid]
             if committed:
-                self._state.victims.cancellable.pop(booking.pod.uid, None)
+                self._end_cancellable(booking.pod.uid)
                 booking.keeps_room = True
                 booked.gang.binding.add(booking.pod.uid)
         self.requeue(booked.gang)

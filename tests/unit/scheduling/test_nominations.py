@@ -6,6 +6,8 @@ from scheduler.model.wire import Condition
 from tests.e2e.support import build, storage
 from tests.unit.scheduling.stage import Stage, budget, nodes, nominee, running
 
+DB = {"app": "db"}
+
 PREEMPTED = Condition("DisruptionTarget", "True", "PreemptionByScheduler")
 
 
@@ -187,3 +189,13 @@ def test_but_not_once_its_binding_may_have_been_sent():
     stage = Stage(*nodes("a"), storage.storage_class("fast"), storage.claim("data", "fast"), low).run()
     assert stage.scheduler.bookings.confirm(stage.booking("low"))
     assert stage.put(urgent()).run().booked == {"low": "a"}
+
+
+@pytest.mark.parametrize(
+    ("others", "booked"), [([], {}), ([running("db-2", "a", "100m", 99, labels=DB)], {"web": "a"})]
+)
+def test_a_booking_goes_with_the_one_that_alone_met_its_affinity(others, booked):
+    stage = Stage(*nodes("a"), *others, build.pod("db", labels=DB), build.pod("web", affinity=build.near("db"))).run()
+    assert stage.booked == {"db": "a", "web": "a"}
+    stage.scheduler.bookings.release(stage.booking("db"), stage.now, failed=True)
+    assert stage.run().booked == booked
