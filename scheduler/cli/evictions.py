@@ -132,9 +132,8 @@ def entry_table(
 
 
 def _holds(board: Board) -> list[str]:
-    return [
-        f"{lease.key}: {text}. See `podberth resume`." for lease in board.holds() for text in lease.state.describe()
-    ]
+    leases = board.leases.values()
+    return [f"{lease.key}: {text}. See `podberth resume`." for lease, state in leases for text in state.describe()]
 
 
 def _standing(entry: Entry) -> tuple[object, ...]:

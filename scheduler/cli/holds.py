@@ -39,7 +39,7 @@ def pause(
     else:
         render.show(
             f"Cluster: {credentials.context} ({credentials.server})",
-            f"{result.lease.key} {'is' if result.changed else 'was already'} {result.lease.state.pause}.",
+            f"{result.lease.key} {'is' if result.changed else 'was already'} {result.pause}.",
             "It evicts and preempts nothing, even on a failed node, until `podberth resume`.",
         )
     for text in result.warnings:
@@ -71,7 +71,7 @@ def resume(
         _show(plan, wide)
     for text in plan.warnings:
         render.warn(text)
-    if resumes := bool(plan.lease.state.describe()) and not dry_run:
+    if resumes := bool(plan.holds) and not dry_run:
         dialogue.confirm(credentials.context)
         if not yes and not make_plan().taints() <= plan.taints():
             raise UserError("nothing was changed: more nodes have been tainted since this was shown. Run it again")
@@ -82,10 +82,10 @@ def resume(
 
 
 def _show(plan: holds.ResumePlan, wide: bool) -> None:
-    if not (held := plan.lease.state.describe()):
+    if not plan.holds:
         render.show(f"Nothing to resume: {plan.lease.key} is not paused, and its brake is not engaged.")
         return
-    render.show(*(f"{plan.lease.key}: {text}" for text in held), "")
+    render.show(*(f"{plan.lease.key}: {text}" for text in plan.holds), "")
     if plan.entries:
         due = sum(entry.seconds_left <= 0 for entry in plan.entries)
         nodes = render.counted(len({entry.pod.node_name for entry in plan.entries}), "node")

@@ -11,6 +11,7 @@ import typer
 
 from scheduler.cli.options import Kubeconfig, KubeContext
 from scheduler.eviction.holds import BrakeLimit
+from scheduler.eviction.scope import Evict
 from scheduler.kube.credentials import Credentials
 from scheduler.kube.lease import LeaseSettings
 from scheduler.manifests.config import read_config
@@ -19,7 +20,7 @@ from scheduler.placement.preemption.pending import PATIENCE_SECONDS
 from scheduler.placement.preemption.victims import Preempt
 from scheduler.service.logs import make_logger
 from scheduler.service.process import run_process
-from scheduler.service.settings import Evict, Flags, Settings
+from scheduler.service.settings import Flags, Settings
 
 
 class LogLevel(StrEnum):

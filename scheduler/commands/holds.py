@@ -6,19 +6,19 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
 
-from scheduler.commands.doctor.leases import find_leases, is_held
 from scheduler.commands.evictions.builtin_controller import builtin_controller_age
 from scheduler.commands.evictions.due import Entry, State, entry_document, hold_document
 from scheduler.commands.evictions.live import look
-from scheduler.commands.evictions.records import HOLD_LEASE, HoldLease
-from scheduler.eviction.holds import BRAKE, PAUSED, RESUMED, Pause, Resume, api_time, encode
+from scheduler.eviction.holds import BRAKE, PAUSED, RESUMED, HoldState, Pause, Resume, api_time, encode
 from scheduler.kube.api import MERGE_PATCH, Api, KubeError, Refused
 from scheduler.kube.lease import LeaseSettings
 from scheduler.kube.listing import list_batches
 from scheduler.model.errors import UserError
 from scheduler.model.kinds import POD
+from scheduler.model.lease import LEASE, Lease
 from scheduler.service.fresh_reads import FRESH_SECONDS
-from scheduler.snapshot.reads import Object, decode_object, get_object
+from scheduler.snapshot.leases import find_leases, is_held
+from scheduler.snapshot.reads import decode_object
 
 _TRIES = 10  # A renewal can come between a read of the Lease and our write.
 
@@ -31,9 +31,9 @@ class LeaseQuery:
     namespace: str | None  # None for any.
     own_namespace: str  # Where to look for a user who may not list Leases.
 
-    async def find(self, api: Api) -> Object:
+    async def find(self, api: Api) -> Lease:
         found = await find_leases(api, self.name, self.namespace or self.own_namespace)
-        found = [lease for lease in found if self.namespace in (None, lease["metadata"]["namespace"])]
+        found = [lease for lease in found if self.namespace in (None, lease.namespace)]
         found = [lease for lease in found if is_held(api, lease)] or found
         if not found:
             raise UserError(
@@ -41,14 +41,15 @@ class LeaseQuery:
                 "--no-leader-elect. If it has another name or you may not list Leases, give --scheduler-name or -n"
             )
         if len(found) > 1:
-            places = ", ".join(sorted(lease["metadata"]["namespace"] for lease in found))
+            places = ", ".join(sorted(lease.namespace for lease in found))
             raise UserError(f"there is a Lease {self.name!r} in each of {places}: choose one with -n")
         return found[0]
 
 
 @dataclass(frozen=True)
 class PauseResult:
-    lease: HoldLease
+    lease: Lease
+    pause: Pause | None
     changed: bool
     warnings: list[str]
 
@@ -58,7 +59,8 @@ class PauseResult:
 
 @dataclass(frozen=True)
 class ResumePlan:
-    lease: HoldLease
+    lease: Lease
+    holds: list[str]
     entries: list[Entry]  # What this podberth then evicts, at once or when the time has run out.
     preemptors: list[str]  # Pods that then preempt.
     nodes_version: int
@@ -79,30 +81,31 @@ class ResumePlan:
 
 async def pause(api: Api, query: LeaseQuery, reason: str) -> PauseResult:
     """Returns once the leader can send no further delete."""
-    found, user = await asyncio.gather(query.find(api), _user_name(api))
-    lease, warnings = HOLD_LEASE.convert(found), []
-    if not is_held(api, found):
+    lease, user = await asyncio.gather(query.find(api), _user_name(api))
+    state, warnings = HoldState.read(lease.annotations), []
+    if not is_held(api, lease):
         warnings.append(
             f"nobody holds the Lease {lease.key}. The pause binds the next leader, "
             "but not a podberth that runs with --no-leader-elect"
         )
-    elif not lease.state.leader or lease.state.leader.identity != found["spec"]["holderIdentity"]:
+    elif not state.leader or state.leader.identity != lease.holder:
         raise UserError(
-            f"nothing was changed: {found['spec']['holderIdentity']} holds the Lease {lease.key}, and is no podberth "
+            f"nothing was changed: {lease.holder} holds the Lease {lease.key}, and is no podberth "
             "that can be paused. Remove the taint, or stop that process"
         )
-    if changed := lease.state.pause is None:
+    if changed := state.pause is None:
         lease = await _annotate(api, lease, {PAUSED: encode(Pause(user, _server_time(api), reason))})
     built_in, _ = await asyncio.gather(_built_in_warnings(api), asyncio.sleep(FRESH_SECONDS))
-    return PauseResult(lease, changed, warnings + built_in)
+    return PauseResult(lease, HoldState.read(lease.annotations).pause, changed, warnings + built_in)
 
 
 async def plan_resume(api: Api, query: LeaseQuery) -> ResumePlan:
-    lease = HOLD_LEASE.convert(await query.find(api))
-    if not lease.state.describe():
-        return ResumePlan(lease, [], [], 0, None, [])
+    lease = await query.find(api)
+    state = HoldState.read(lease.annotations)
+    if not state.describe():
+        return ResumePlan(lease, [], [], [], 0, None, [])
     (board, warnings), preemptors, built_in = await asyncio.gather(
-        look(api, with_leases=False), _preemptors(api, lease), _built_in_warnings(api)
+        look(api, with_leases=False), _preemptors(api, state), _built_in_warnings(api)
     )
     board.put(lease)
     entries = [entry for entry in board.entries() if entry.state is not State.TERMINATING and not entry.device]
@@ -110,7 +113,8 @@ async def plan_resume(api: Api, query: LeaseQuery) -> ResumePlan:
     changed = max((node.taints_changed for node in nodes if node.taints_changed), default=None)
     return ResumePlan(
         lease,
-        [entry for entry in entries if lease.state.leader is None or lease.evicts(entry.pod)],
+        state.describe(),
+        [entry for entry in entries if state.leader is None or state.leader.evicts(entry.pod)],
         preemptors,
         max((int(node.version) for node in nodes if node.version.isdecimal()), default=0),
         None if changed is None else api_time(changed),
@@ -122,13 +126,13 @@ async def resume(api: Api, plan: ResumePlan) -> None:
     """Lift the pause and the brake, if they are still those that the plan showed."""
     user = await _user_name(api)
     for _ in range(_TRIES):
-        found = await get_object(api, _path(plan.lease))
-        if HOLD_LEASE.convert(found).state.describe() != plan.lease.state.describe():
+        found = LEASE.decode(await api.request("GET", _path(plan.lease)))
+        if HoldState.read(found.annotations).describe() != plan.holds:
             raise UserError("nothing was changed: someone has paused or resumed podberth meanwhile. Run this again")
         resumed = encode(Resume(user, _server_time(api), plan.nodes_version, plan.taints_changed))
         try:
             changes = {PAUSED: None, BRAKE: None, RESUMED: resumed}
-            await _annotate(api, plan.lease, changes, resourceVersion=found["metadata"]["resourceVersion"])
+            await _annotate(api, plan.lease, changes, resourceVersion=found.version)
             return
         except Refused as refusal:
             if refusal.status != 409:
@@ -136,12 +140,12 @@ async def resume(api: Api, plan: ResumePlan) -> None:
     raise UserError(f"nothing was changed: the Lease {plan.lease.key} keeps changing. Run this again")
 
 
-async def _annotate(api: Api, lease: HoldLease, changes: Mapping[str, str | None], **preconditions: str) -> HoldLease:
+async def _annotate(api: Api, lease: Lease, changes: Mapping[str, str | None], **preconditions: str) -> Lease:
     patch = {"metadata": {"annotations": changes, **preconditions}}
-    return HOLD_LEASE.decode(await api.request("PATCH", _path(lease), patch, content_type=MERGE_PATCH))
+    return LEASE.decode(await api.request("PATCH", _path(lease), patch, content_type=MERGE_PATCH))
 
 
-def _path(lease: HoldLease) -> str:
+def _path(lease: Lease) -> str:
     return LeaseSettings(lease.name, lease.namespace).path
 
 
@@ -159,8 +163,8 @@ async def _user_name(api: Api) -> str:
     return str(reply["status"]["userInfo"].get("username", ""))
 
 
-async def _preemptors(api: Api, lease: HoldLease) -> list[str]:
-    names = lease.state.leader.scheduler_names if lease.state.leader and lease.state.pause else ()
+async def _preemptors(api: Api, state: HoldState) -> list[str]:
+    names = state.leader.scheduler_names if state.leader and state.pause else ()
     batches = list_batches(api, POD, {"fieldSelector": "spec.nodeName=,status.phase=Pending"})
     waiting = [pod async for batch in batches for pod in batch.records]
     return [pod.key for pod in waiting if pod.nominated_node and pod.shape.scheduler_name in names]

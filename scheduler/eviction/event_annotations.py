@@ -1,27 +1,25 @@
 """The annotations of podberth's Events about an eviction, so that no program needs to read their sentences."""
 
-from datetime import datetime
-
 import msgspec
 from msgspec import Struct
 
-from scheduler.eviction.holds import show_time
+from scheduler.eviction.holds import Date, show_time
 
 
 class EvictionAnnotations(
     Struct, frozen=True, omit_defaults=True, rename=lambda name: f"podberth/{name.replace('_', '-')}"
 ):
-    """All are empty on the Events of other controllers, and of a podberth that is older than these annotations."""
+    """All are empty on the Events of other controllers."""
 
     node: str = ""
     owner: str = ""  # The pod's controller, as Kind/name.
     taint: str = ""
     toleration: str = ""
-    deadline: datetime | None = None
+    deadline: Date | None = None
     why: str = ""  # What holds the eviction up, or who deleted the pod in podberth's place.
     until_resume: str = ""  # "true" if that is a pause or the brake.
     taint_manager: str = ""
-    taint_time: datetime | None = None
+    taint_time: Date | None = None
     taint_watched: str = ""  # "true" if podberth saw the taint appear. If not, the two above are of the list of taints.
 
     def as_strings(self) -> dict[str, str]:

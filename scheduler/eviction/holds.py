@@ -1,30 +1,37 @@
 """Pause and the brake, as the annotations of podberth's Lease store them. docs/eviction.md has the format."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from datetime import UTC, datetime
-from typing import NamedTuple, Self, TypeVar
+from typing import Annotated, NamedTuple, Self, TypeVar
 
 import msgspec
 from msgspec import Struct
 
 from scheduler.eviction.clocks import Origin
+from scheduler.eviction.deadline import Deadline
+from scheduler.eviction.scope import Evict
 from scheduler.model.errors import UserError
+from scheduler.model.pod import Pod
 
 PAUSED, BRAKE, RESUMED, LEADER = "podberth/paused", "podberth/brake", "podberth/resumed", "podberth/leader"
 
 BRAKE_WINDOW_SECONDS = 600.0
 MAX_BRAKE_NODES = 500  # Their names must fit in an annotation, or the Lease could not be renewed.
 
+_LAST_DATE = 253402300799  # The end of the year 9999.
+
 _Stored = TypeVar("_Stored", bound=Struct)
+# Without a zone, a date near either end of the calendar has no timestamp.
+Date = Annotated[datetime, msgspec.Meta(tz=True)]
 
 
 def api_time(seconds: float) -> datetime:
-    return datetime.fromtimestamp(int(seconds), UTC)
+    return datetime.fromtimestamp(int(min(max(seconds, 0), _LAST_DATE)), UTC)
 
 
 def show_time(time: datetime | None) -> str:
-    return time.astimezone(UTC).strftime("%Y-%m-%dT%H:%M:%SZ") if time else "an unknown time"
+    return api_time(time.timestamp()).strftime("%Y-%m-%dT%H:%M:%SZ") if time else "an unknown time"
 
 
 class BrakeLimit(NamedTuple):
@@ -48,7 +55,7 @@ class Signed(Struct, frozen=True, rename="camel", omit_defaults=True):
     """Who did something, and when by the API server's clock."""
 
     by: str = ""
-    at: datetime | None = None
+    at: Date | None = None
 
     @property
     def signature(self) -> str:
@@ -65,7 +72,7 @@ class Pause(Signed, frozen=True):
 class Brake(Signed, frozen=True):
     """The nodes on which evictions have lately begun, and when. It is signed by the leader that engages it."""
 
-    nodes: dict[str, datetime] = {}
+    nodes: dict[str, Date] = {}
     engaged: bool = False
 
     def __str__(self) -> str:
@@ -77,7 +84,7 @@ class Resume(Signed, frozen=True):
     """The last `podberth resume`, and how far the nodes that it showed had come."""
 
     nodes_version: int = 0  # The highest resourceVersion among them.
-    taints_changed: datetime | None = None  # The latest date of their taints.
+    taints_changed: Date | None = None  # The latest date of their taints.
 
     def releases(self, origin: Origin) -> bool:
         """Whether the taint was there at that moment."""
@@ -89,13 +96,16 @@ class Resume(Signed, frozen=True):
         return origin.time <= self.taints_changed.timestamp()
 
 
-class Leader(Struct, frozen=True, rename="camel"):
-    """What a leader says of itself. One from before `pause` existed says nothing."""
+class Leader(Struct, frozen=True, rename="camel", omit_defaults=True):
+    """What a leader says of itself."""
 
     identity: str
-    evict: str
+    evict: Evict
     scheduler_names: tuple[str, ...]
     namespace: str
+
+    def evicts(self, pod: Pod) -> bool:
+        return self.evict.deletes and self.evict.covers(pod, self.scheduler_names, self.namespace)
 
 
 class HoldState(NamedTuple):
@@ -114,6 +124,15 @@ class HoldState(NamedTuple):
             _decode(annotations.get(LEADER), Leader, None),
         )
 
+    def brake_admits(
+        self, node_name: str, deadline: Deadline, now: float, on_our_clock: Callable[[datetime], float]
+    ) -> bool:
+        """Whether a brake lets the eviction through without counting its node anew."""
+        if deadline.is_urgent(now) or (self.resume and self.resume.releases(deadline.origin)):
+            return True
+        begun = self.brake.nodes.get(node_name)
+        return begun is not None and deadline.at <= on_our_clock(begun) + BRAKE_WINDOW_SECONDS
+
     def describe(self) -> list[str]:
         """What holds evictions now."""
         return [str(hold) for hold in (self.pause, self.brake if self.brake.engaged else None) if hold]
@@ -126,5 +145,5 @@ def encode(value: Struct) -> str:
 def _decode(text: str | None, kind: type[_Stored], unreadable: _Stored | None) -> _Stored | None:
     try:
         return None if text is None else msgspec.json.decode(text, type=kind)
-    except msgspec.DecodeError:
+    except (msgspec.DecodeError, RecursionError):
         return unreadable

@@ -8,10 +8,10 @@ from msgspec import Raw, Struct
 from scheduler.forecast.admission.quota import QUOTA
 from scheduler.forecast.admission.references import SERVICE_ACCOUNT
 from scheduler.forecast.admission.webhooks import WEBHOOK_KINDS
-from scheduler.forecast.scheduler_names import LEASE
 from scheduler.manifests.documents import Item
 from scheduler.manifests.policies import POLICY_KINDS
 from scheduler.model.kinds import CLAIM_TEMPLATE, KINDS, Kind
+from scheduler.model.lease import LEASE
 from scheduler.workloads.fields import decode_fields
 from scheduler.workloads.workload import WORKLOAD_KINDS
 

@@ -2,48 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable
-from datetime import datetime
 from difflib import get_close_matches
 
-from msgspec import Struct, field
-
-from scheduler.model import wire
-from scheduler.model.groups import identify
-from scheduler.model.kinds import Kind
+from scheduler.model.lease import LEASE, Lease
 from scheduler.model.pod import Pod
 from scheduler.placement.schedulers import KUBE_SCHEDULER
 from scheduler.placement.state.cluster import Cluster
 
 PATIENCE_SECONDS = 10  # A scheduler that runs has bound a pod, or said why not, well within this time.
-
-
-class _LeaseSpec(wire.Wire):
-    holder_identity: str = ""
-    renew_time: datetime | None = None
-    lease_duration_seconds: int = 0
-
-
-class _WireLease(wire.Wire):
-    metadata: wire.Identity
-    spec: _LeaseSpec = field(default_factory=_LeaseSpec)
-
-
-class LeaseRecord(Struct, frozen=True, gc=False):
-    """A Lease, as far as it shows that its holder runs."""
-
-    uid: str
-    namespace: str
-    name: str
-    held_until: float  # By the API server's clock. 0 if nobody holds it.
-
-
-def _read_lease(source: _WireLease) -> LeaseRecord:
-    spec = source.spec
-    until = spec.renew_time.timestamp() + spec.lease_duration_seconds if spec.holder_identity and spec.renew_time else 0
-    return LeaseRecord(*identify(source.metadata), until)
-
-
-LEASE = Kind("Lease", "coordination.k8s.io/v1", "leases", _WireLease, _read_lease, optional=True)
 
 
 class SchedulerNames:
@@ -57,8 +23,8 @@ class SchedulerNames:
         self._profiles, self._now = sorted(profiles), now
         self._has_all_leases = now is not None and LEASE.name not in cluster.unreadable
         self._binders = {pod.shape.scheduler_name for pod in cluster.placed.values()}
-        self._leases: defaultdict[str, list[LeaseRecord]] = defaultdict(list)
-        for lease in cluster.records(LeaseRecord):
+        self._leases: defaultdict[str, list[Lease]] = defaultdict(list)
+        for lease in cluster.records(Lease):
             self._leases[lease.name].append(lease)
         self._waiting: defaultdict[str, list[Pod]] = defaultdict(list)
         for pod in cluster.unbound.values():

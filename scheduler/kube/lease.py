@@ -12,6 +12,7 @@ from structlog.typing import FilteringBoundLogger
 
 from scheduler.kube.api import Api, KubeError, Refused, Unreachable
 from scheduler.kube.clock import Clock, wait_for
+from scheduler.model.lease import Lease, LeaseSpec, WireLease, read_lease
 
 LOOK_EVERY = 0.5
 REQUEST_TIMEOUT = 3.0
@@ -38,8 +39,9 @@ class LeaseAnnotations(Protocol):
     """State that others keep in the Lease's annotations. The leader saves it with its renewals."""
 
     unsaved: asyncio.Event  # Set to have the Lease renewed at once.
+    lost: Mapping[str, str]  # What a deleted Lease had, and the new one lacks. Any replica puts that back.
 
-    def observe(self, version: str, annotations: Mapping[str, str]) -> None: ...
+    def observe(self, lease: Lease) -> None: ...
 
     def to_save(self) -> Mapping[str, str]: ...
 
@@ -47,19 +49,7 @@ class LeaseAnnotations(Protocol):
 class LeaseTerm(NamedTuple):
     resumed: bool  # Nobody else has led since we last did.
     others_stopped_at: float  # No earlier leader wrote after this.
-
-
-class _Spec(msgspec.Struct, rename="camel"):
-    holder_identity: str | None = None
-    lease_duration_seconds: int | None = None
-    acquire_time: str | None = None
-    renew_time: str | None = None
-    lease_transitions: int | None = None
-
-
-class _Lease(msgspec.Struct):
-    metadata: dict[str, Any]
-    spec: _Spec = msgspec.field(default_factory=_Spec)
+    is_first: bool = False  # We made the Lease, and have seen no other. One may just have been deleted.
 
 
 class Elector:
@@ -81,10 +71,11 @@ class Elector:
         self._settings = settings
         self._identity = identity
         self._annotations = annotations
-        self._lease: _Lease | None = None
+        self._lease: WireLease | None = None
         self._free_at = -math.inf
         self._valid_until = -math.inf
         self._undisturbed = False  # We have led, and seen nobody else's write since.
+        self._is_first = True  # We have not led, and have seen nobody else's write.
         self._last_fault = ""
 
     def holds(self) -> bool:
@@ -94,6 +85,8 @@ class Elector:
     async def look(self) -> bool:
         try:
             await self._read()
+            if self._lease and self._annotations and self._annotations.lost:
+                await self._write(self._lease.spec, self._annotations.lost)
         except KubeError as fault:
             self._complain(fault)
             return False
@@ -108,7 +101,8 @@ class Elector:
                 except KubeError as fault:
                     self._complain(fault)
                 else:
-                    return LeaseTerm(resumed, self._free_at if released else self._clock.now())
+                    is_first, self._is_first = self._is_first, False
+                    return LeaseTerm(resumed, self._free_at if released else self._clock.now(), is_first)
             await asyncio.sleep(LOOK_EVERY)
 
     async def keep(self, is_healthy: Callable[[], bool]) -> None:
@@ -135,7 +129,7 @@ class Elector:
                 await self._read()
                 if self._lease and self._lease.spec.holder_identity == self._identity:
                     spec = msgspec.structs.replace(self._lease.spec, holder_identity="", lease_duration_seconds=1)
-                    await self._write(spec)
+                    await self._write(spec, self._to_save())
                 return
 
     async def _read(self) -> None:
@@ -151,7 +145,7 @@ class Elector:
         if lease.spec.holder_identity == self._identity:
             self._free_at = min(self._free_at, now)
         elif before is None or before.spec != lease.spec:
-            self._valid_until, self._undisturbed = -math.inf, False
+            self._valid_until, self._undisturbed, self._is_first = -math.inf, False, False
             held_for = lease.spec.lease_duration_seconds or self._settings.duration
             self._free_at = now + (held_for if lease.spec.holder_identity else 0)
             self.forbidden = ""
@@ -159,37 +153,43 @@ class Elector:
                 self._log.info("standing by", leader=lease.spec.holder_identity)
 
     async def _claim(self) -> None:
-        old = self._lease.spec if self._lease else _Spec(lease_transitions=-1)
+        old = self._lease.spec if self._lease else LeaseSpec(lease_transitions=-1)
         ours, stamp, sent = old.holder_identity == self._identity, self._clock.stamp(), self._clock.now()
         self._undisturbed &= ours
         await self._write(
-            _Spec(
+            LeaseSpec(
                 holder_identity=self._identity,
                 lease_duration_seconds=math.ceil(self._settings.duration),
                 acquire_time=old.acquire_time if ours else stamp,
                 renew_time=stamp,
                 lease_transitions=(old.lease_transitions or 0) + (not ours),
-            )
+            ),
+            self._to_save(),
         )
         self._valid_until, self._undisturbed = sent + self._settings.renew_deadline, True
         self.forbidden = self._last_fault = ""
 
-    async def _write(self, spec: _Spec) -> None:
+    def _to_save(self) -> Mapping[str, str]:
+        return self._annotations.to_save() if self._annotations else {}
+
+    async def _write(self, spec: LeaseSpec, annotations: Mapping[str, str]) -> None:
         method, path = ("PUT", self._settings.path) if self._lease else ("POST", self._settings.collection)
         metadata: dict[str, Any] = self._lease.metadata if self._lease else {"name": self._settings.name}
-        if self._annotations and (unsaved := self._annotations.to_save()):
-            metadata = metadata | {"annotations": {**(metadata.get("annotations") or {}), **unsaved}}
+        if annotations:
+            metadata = metadata | {"annotations": {**(metadata.get("annotations") or {}), **annotations}}
         body = {"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": metadata, "spec": spec}
-        self._lease = self._decode(await self._api.request(method, path, body, timeout=REQUEST_TIMEOUT))
+        reply = await self._api.request(method, path, body, timeout=REQUEST_TIMEOUT)
+        if self._annotations:
+            self._annotations.lost = {}
+        self._lease = self._decode(reply)
 
-    def _decode(self, body: bytes) -> _Lease:
+    def _decode(self, body: bytes) -> WireLease:
         try:
-            lease = msgspec.json.decode(body, type=_Lease)
+            lease = msgspec.json.decode(body, type=WireLease)
         except msgspec.DecodeError as fault:
             raise Unreachable(f"the reply is not a Lease: {fault}") from fault
         if self._annotations:
-            metadata = lease.metadata
-            self._annotations.observe(metadata.get("resourceVersion", ""), metadata.get("annotations") or {})
+            self._annotations.observe(read_lease(lease))
         return lease
 
     def _complain(self, fault: KubeError) -> None:

@@ -86,6 +86,7 @@ class Reflector(Generic[RecordT]):
         self.progressed = asyncio.Event()  # Set whenever the watch or a list has brought something.
         self.is_replacing = False  # A new list has taken effect only in part: decide nothing on that.
         self.forbidden = ""  # The server's words, while it refuses us.
+        self.trouble = ""  # Why the last list or watch that failed did.
         self.listed_at = -math.inf  # When the last complete, consistent list was begun.
         self.heard_at = clock.now()  # When the server last answered.
         self._api = api
@@ -234,7 +235,7 @@ class Reflector(Generic[RecordT]):
 
     async def _note_fault(self, fault: KubeError) -> float:
         """Returns the least time to wait."""
-        status = fault.status if isinstance(fault, Refused) else 0
+        self.trouble, status = str(fault), fault.status if isinstance(fault, Refused) else 0
         if status in (403, 404) and self.kind.optional:
             self._set_readable(False)
             await self._replace(set(), ())

@@ -87,6 +87,10 @@ class Pod(Struct, frozen=True, gc=False):
     def path(self) -> str:
         return f"/api/v1/namespaces/{self.namespace}/pods/{self.name}"
 
+    def is_podberth(self, own_namespace: str | None) -> bool:
+        """Whether it is one of podberth's own replicas. Where their namespace is not known, the label alone tells."""
+        return self.labels.get("app.kubernetes.io/name") == "podberth" and own_namespace in (None, self.namespace)
+
 
 def read_pod(source: wire.Pod) -> Pod:
     metadata, spec, status = source.metadata, source.spec, source.status

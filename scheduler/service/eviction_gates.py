@@ -7,12 +7,13 @@ from dataclasses import dataclass, field
 from scheduler.eviction.clocks import Origin
 from scheduler.eviction.countdowns import Countdown
 from scheduler.eviction.deadline import Deadline
+from scheduler.eviction.scope import Evict
 from scheduler.model.pod import Pod
+from scheduler.placement.state.budget_index import LiveBudgets
 from scheduler.service.context import Context
 from scheduler.service.eviction_notices import Notices
 from scheduler.service.holds import Holds
 from scheduler.service.pacing import Pacer
-from scheduler.service.settings import Evict
 
 LEAD_SECONDS = 0.25  # A job starts this early, to read the node and to have Bindings make way.
 _BRAKE_LOOK_SECONDS = 2.0
@@ -42,6 +43,7 @@ class Gates:
         self.pacer = Pacer(context.settings.evict_rate)
         self._context = context
         self._settings = context.settings
+        self._budgets = context.cluster.state_of(LiveBudgets).index
         self._holds = holds
         self._notices = notices
 
@@ -112,17 +114,10 @@ class Gates:
         return min(max(left, 0.001), _BUDGET_LOOK_SECONDS)
 
     def _budget_spent(self, pod: Pod) -> bool:
-        return pod.ready and any(
-            budget.namespace == pod.namespace
-            and budget.status is not None
-            and budget.status.disruptions_allowed <= 0
-            and budget.selector.matches(pod.labels)
-            for budget in self._context.cluster.budgets.values()
-        )
+        return pod.ready and any(it.status and it.status.disruptions_allowed <= 0 for it in self._budgets.covering(pod))
 
     def _name_budget(self, pod: Pod) -> str:
-        budgets = self._context.cluster.budgets.values()
-        names = [item.name for item in budgets if item.namespace == pod.namespace and item.selector.matches(pod.labels)]
+        names = [budget.name for budget in self._budgets.covering(pod)]
         return f"the disruption budget {', '.join(sorted(names))} allows no disruption"
 
     def _hold(self, job: EvictionJob, countdown: Countdown, why: str, *, until_resume: bool = False) -> None:

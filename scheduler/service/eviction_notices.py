@@ -7,12 +7,10 @@ from msgspec.structs import replace
 from scheduler.eviction.deadline import Deadline
 from scheduler.eviction.event_annotations import EvictionAnnotations
 from scheduler.eviction.holds import api_time, show_time
+from scheduler.eviction.scope import Evict
 from scheduler.model.pod import Pod
 from scheduler.service.context import Context
 from scheduler.service.events import Events
-from scheduler.service.settings import Evict
-
-_LAST_DATE = 253402300799  # The end of the year 9999.
 
 
 class Notices:
@@ -121,7 +119,7 @@ class Notices:
 
     def _date(self, deadline: Deadline) -> datetime:
         """By the API server's clock, like every other date that `kubectl describe` shows."""
-        return api_time(max(min(deadline.at - self._context.api.server_offset(), _LAST_DATE), 0))
+        return api_time(deadline.at - self._context.api.server_offset())
 
 
 def _owner_of(pod: Pod) -> str:

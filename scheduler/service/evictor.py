@@ -10,6 +10,7 @@ from scheduler.eviction.clocks import Moment
 from scheduler.eviction.countdowns import Countdown, Countdowns
 from scheduler.eviction.deadline import Deadline, is_evictable
 from scheduler.eviction.holds import BRAKE_WINDOW_SECONDS
+from scheduler.eviction.scope import Evict
 from scheduler.kube.api import DISRUPTION_BUDGET, KubeError, Refused
 from scheduler.kube.clock import wait_for
 from scheduler.model.pod import Pod
@@ -19,7 +20,6 @@ from scheduler.service.eviction_notices import Notices
 from scheduler.service.holds import Holds, Paused
 from scheduler.service.lost_pods import LostPods
 from scheduler.service.removal import Removal, RemovalResult, is_denial, is_marked_by
-from scheduler.service.settings import Evict
 
 _BEAT_SECONDS = 2.0
 _AT_A_TIME = 200  # Pods in one turn of the event loop: a taint on every node must not cost us the Lease.

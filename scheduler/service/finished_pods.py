@@ -10,7 +10,6 @@ from scheduler.service.context import Context
 from scheduler.service.eviction_notices import Notices
 from scheduler.service.holds import Holds, Paused
 from scheduler.service.removal import DISRUPTION_REASON, is_denial, is_marked_by
-from scheduler.service.settings import Evict
 
 
 def is_refused_for_taint(pod: Pod) -> bool:
@@ -52,11 +51,7 @@ class FinishedPods:
                 await self._wake.wait()
 
     def _is_to_be_deleted(self, pod: Pod) -> bool:
-        settings = self._context.settings
-        is_covered = settings.evict is not Evict.DRY_RUN and settings.evict.covers(
-            pod, settings.profiles, settings.namespace
-        )
-        return is_refused_for_taint(pod) and is_covered and not pod.mirror
+        return is_refused_for_taint(pod) and self._context.settings.evicts(pod)
 
     def _bears_our_mark(self, pod: Pod) -> bool:
         names, reasons = self._context.settings.profiles, (DISRUPTION_REASON, PREEMPTION_REASON)

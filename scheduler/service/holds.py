@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable, Mapping
 from datetime import datetime
 
-import msgspec
+from msgspec.structs import replace
 
 from scheduler.eviction.clocks import Moment
 from scheduler.eviction.deadline import Deadline
@@ -22,7 +22,7 @@ from scheduler.eviction.holds import (
     encode,
 )
 from scheduler.kube.api import Api, KubeError
-from scheduler.model import wire
+from scheduler.model.lease import LEASE, Lease
 from scheduler.service.context import Context
 from scheduler.service.fresh_reads import FreshReads
 
@@ -31,14 +31,6 @@ class Paused(KubeError):
     """podberth is paused, so nothing was sent."""
 
     is_definite = True
-
-
-class _Metadata(wire.Identity):
-    annotations: dict[str, str] = msgspec.field(default_factory=dict)
-
-
-class _Lease(wire.Wire):
-    metadata: _Metadata
 
 
 class Holds:
@@ -50,15 +42,16 @@ class Holds:
     def __init__(self, context: Context, lease_api: Api) -> None:
         self.state = HoldState()
         self.unsaved = asyncio.Event()
+        self.lost: Mapping[str, str] = {}
         self.on_change: Callable[[], None] = lambda: None
         self._context = context
         self._api = lease_api
         lease = context.settings.lease
         self._lease_name = lease.name if lease else ""
         self._reads = lease and FreshReads(lease_api, context.clock, "the Lease", lease.collection, self._observe_reply)
-        self._version = 0
+        self._uid, self._version = "", 0
         self._annotations: dict[str, str] = {}
-        self._begun: dict[tuple[str, datetime], float] = {}  # The brake's entries, dated on our clock.
+        self._begun: dict[datetime, float] = {}  # The dates of the brake's nodes, on our clock.
         self._requested: dict[str, None] = {}  # Nodes that wait to be counted by the brake.
         self._unpaused = asyncio.Event()
         self._unpaused.set()
@@ -92,14 +85,9 @@ class Holds:
         return within
 
     def brake_admits(self, node_name: str, deadline: Deadline) -> bool:
-        brake, resume = self.state.brake, self.state.resume
-        if not (self._context.settings.evict_brake or brake.engaged):
+        if not (self._context.settings.evict_brake or self.state.brake.engaged):
             return True
-        if deadline.is_urgent(self._context.clock.now()) or (resume and resume.releases(deadline.origin)):
-            return True
-        if node_name not in brake.nodes:
-            return False
-        return deadline.at <= self._begun[node_name, brake.nodes[node_name]] + BRAKE_WINDOW_SECONDS
+        return self.state.brake_admits(node_name, deadline, self._context.clock.now(), self._begun.__getitem__)
 
     def request(self, node_name: str) -> None:
         """Have the node counted, or the brake engaged. `on_change` hears when either is stored."""
@@ -112,22 +100,23 @@ class Holds:
 
     def counted_nodes(self) -> dict[str, datetime]:
         since = self._context.clock.now() - BRAKE_WINDOW_SECONDS
-        return {name: stamp for (name, stamp), at in self._begun.items() if self.state.brake.engaged or at >= since}
+        brake = self.state.brake
+        return {name: date for name, date in brake.nodes.items() if brake.engaged or self._begun[date] >= since}
 
-    def observe(self, version: str, annotations: Mapping[str, str]) -> None:
-        if version.isdecimal():  # Our direct reads and the renewals can overtake each other.
-            if int(version) < self._version:
+    def observe(self, lease: Lease) -> None:
+        if lease.version.isdecimal():  # Our direct reads and the renewals can overtake each other.
+            if int(lease.version) < self._version:
                 return
-            self._version = int(version)
-        ours = {key: annotations[key] for key in (PAUSED, BRAKE, RESUMED) if key in annotations}
+            self._version = int(lease.version)
+        stored = {key: lease.annotations[key] for key in (PAUSED, BRAKE, RESUMED) if key in lease.annotations}
+        self.lost = _still_lost(self.lost if lease.uid == self._uid else self._annotations, stored)
+        self._uid, ours = lease.uid, stored | self.lost
         if ours == self._annotations:
             return
         before, self._annotations, self.state = self.state, ours, HoldState.read(ours)
         moment = Moment(self._context.clock.now(), self._api.greatest_server_offset())
-        self._begun = {
-            entry: self._begun.get(entry, moment.no_later_than(entry[1].timestamp()))
-            for entry in self.state.brake.nodes.items()
-        }
+        dates = self.state.brake.nodes.values()
+        self._begun = {date: self._begun.get(date, moment.no_later_than(date.timestamp())) for date in dates}
         self._requested.clear()  # Whoever still needs to asks again.
         (self._unpaused.clear if self.pause else self._unpaused.set)()
         self._log_change(before)
@@ -152,8 +141,7 @@ class Holds:
         return Brake(nodes=nodes)
 
     def _observe_reply(self, body: bytes) -> None:
-        metadata = msgspec.json.decode(body, type=_Lease).metadata
-        self.observe(metadata.resource_version, metadata.annotations)
+        self.observe(LEASE.decode(body))
 
     def _log_change(self, before: HoldState) -> None:
         log, (pause, brake, resume, _) = self._context.log, self.state
@@ -163,3 +151,14 @@ class Holds:
             log.warning("brake engaged", by=brake.by, nodes=sorted(brake.nodes))
         if before.describe() and not self.state.describe():
             log.info("resumed", by=resume.by if resume and resume != before.resume else "")
+
+
+def _still_lost(lost: Mapping[str, str], stored: Mapping[str, str]) -> dict[str, str]:
+    """Of what a deleted Lease had, that which the new one lacks. Only a later `resume` makes up for it."""
+    if not lost or stored.get(RESUMED) not in (None, lost.get(RESUMED)):
+        return {}
+    missing = {key: value for key, value in lost.items() if key not in stored}
+    old, new = HoldState.read(lost).brake, HoldState.read(stored).brake
+    if BRAKE in stored and not new.engaged and (old.engaged or old.nodes.keys() - new.nodes.keys()):
+        missing[BRAKE] = encode(replace(old, nodes=old.nodes | new.nodes))
+    return missing

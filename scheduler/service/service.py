@@ -12,7 +12,7 @@ from structlog.typing import FilteringBoundLogger
 from scheduler.kube.api import Api
 from scheduler.kube.clock import Clock
 from scheduler.kube.discovery import VersionPoller
-from scheduler.kube.lease import Elector, LeaseTerm
+from scheduler.kube.lease import LOOK_EVERY, Elector, LeaseTerm
 from scheduler.kube.watch import Reflector
 from scheduler.model.gang import gang_of
 from scheduler.model.kinds import KINDS, POD, Kind, Record
@@ -31,6 +31,7 @@ from scheduler.service.settings import Settings
 UNFINISHED = {"fieldSelector": "status.phase!=Succeeded,status.phase!=Failed"}
 FINISHED = {"fieldSelector": "status.phase!=Pending,status.phase!=Running,status.phase!=Unknown"}
 STUCK_SECONDS = 20.0
+SILENCE_SECONDS = 30.0  # A watch that works is answered more often than this.
 DRAIN_SECONDS = 5.0
 FLUSH_SECONDS = 0.7
 
@@ -106,6 +107,8 @@ class Service:
         sources = (*self.reflectors, self.context, self._elector)
         if refusal := next((source.forbidden for source in sources if source and source.forbidden), None):
             return refusal
+        if self._pods.trouble and self.context.clock.now() > self._pods.heard_at + SILENCE_SECONDS:
+            return self._pods.trouble
         waiting = [reflector.kind.resource for reflector in self.reflectors if not reflector.synced.is_set()]
         return f"not synced: {', '.join(waiting)}" if waiting else ""
 
@@ -155,6 +158,7 @@ class Service:
                 log.warning("lost the lease")
 
     async def _lead(self, term: LeaseTerm) -> None:
+        await self._wait_for_lost_holds(term)
         self._others_led |= not term.resumed  # Remembered, since this term may end before we have caught up.
         self._in_term = True
         self.context.log.info("leading", identity=self.context.settings.identity)
@@ -163,6 +167,19 @@ class Service:
         finally:
             self._in_term = False
             self.context.beats.clear()
+
+    async def _wait_for_lost_holds(self, term: LeaseTerm) -> None:
+        """Pods that are due, or that wait for victims, may have been held by a Lease that has just been deleted.
+
+        A replica that saw it puts its annotations back when it next looks at ours.
+        """
+        context, lease, elector = self.context, self.context.settings.lease, self._elector
+        if term.is_first and lease and elector:
+            soon, waiting = context.clock.now() + lease.retry_period, context.cluster.unbound.values()
+            is_due = any(deadline.at <= soon for _, deadline in self.evictor.countdowns.running.values())
+            if is_due or any(pod.nominated_node for pod in filter(self.scheduling.scheduler.is_ours_to_place, waiting)):
+                await asyncio.sleep(lease.retry_period + LOOK_EVERY)
+                await elector.look()
 
     async def _schedule(self, term: LeaseTerm) -> None:
         """Evictions do not wait for this: each rests on a fresh read."""

@@ -1,29 +1,17 @@
 """What `podberth run` was asked to do."""
 
 import math
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
-from enum import StrEnum
 from typing import NamedTuple
 
 from scheduler.eviction.holds import BrakeLimit
+from scheduler.eviction.scope import Evict
 from scheduler.kube.lease import LeaseSettings
 from scheduler.model.pod import Pod
 from scheduler.placement.preemption.pending import PATIENCE_SECONDS
-from scheduler.placement.preemption.victims import OWN_LABEL, Preempt
+from scheduler.placement.preemption.victims import Preempt
 from scheduler.placement.profile import Profile
-
-
-class Evict(StrEnum):
-    OWN = "own"
-    ALL = "all"
-    DRY_RUN = "dry-run"
-    OFF = "off"
-
-    def covers(self, pod: Pod, scheduler_names: Collection[str], own_namespace: str) -> bool:
-        if self is Evict.OFF or (pod.namespace == own_namespace and OWN_LABEL in pod.labels.items()):
-            return False
-        return self is not Evict.OWN or pod.shape.scheduler_name in scheduler_names
 
 
 class Flags(NamedTuple):
@@ -54,3 +42,7 @@ class Settings:
     @property
     def name(self) -> str:
         return next(iter(self.profiles))
+
+    def evicts(self, pod: Pod) -> bool:
+        """Whether the pod is ours to delete for a taint."""
+        return self.evict.deletes and not pod.mirror and self.evict.covers(pod, self.profiles, self.namespace)

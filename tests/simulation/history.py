@@ -4,8 +4,8 @@ import math
 from random import Random
 
 from scheduler.eviction.holds import BrakeLimit
+from scheduler.eviction.scope import Evict
 from scheduler.placement.preemption.victims import Preempt
-from scheduler.service.settings import Evict
 from tests.simulation.churn import Churn
 from tests.simulation.faults import Faults
 from tests.simulation.world import LEASE, World

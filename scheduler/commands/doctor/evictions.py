@@ -2,11 +2,11 @@
 
 from scheduler.commands.doctor.findings import Finding, Status
 from scheduler.commands.doctor.installation import Installation
-from scheduler.commands.doctor.leases import find_leases
 from scheduler.commands.evictions.builtin_controller import builtin_controller_age
 from scheduler.eviction.holds import HoldState
+from scheduler.eviction.scope import Evict
 from scheduler.kube.api import Api
-from scheduler.service.settings import Evict
+from scheduler.snapshot.leases import find_leases
 
 
 async def check_builtin_controller(api: Api, installation: Installation) -> Finding:
@@ -23,7 +23,7 @@ async def check_builtin_controller(api: Api, installation: Installation) -> Find
 
 async def check_holds(api: Api, installation: Installation) -> Finding:
     leases = await find_leases(api, installation.scheduler_name, installation.namespace)
-    states = (HoldState.read(lease["metadata"].get("annotations", {})) for lease in leases)
+    states = (HoldState.read(lease.annotations) for lease in leases)
     if not (holds := tuple(hold for state in states for hold in state.describe())):
         return Finding("holds", Status.OK, "it is not paused, and the brake is not engaged")
     advice = "`podberth evictions -A` lists the held pods, and `podberth resume` releases them."

@@ -5,12 +5,12 @@ from difflib import get_close_matches
 
 from scheduler.commands.doctor.findings import Finding, Status
 from scheduler.commands.doctor.installation import Installation
-from scheduler.commands.doctor.leases import find_leases, is_held
 from scheduler.kube.api import Api
 from scheduler.kube.listing import list_batches
 from scheduler.model.kinds import POD
 from scheduler.model.pod import Pod
 from scheduler.placement.cycle import EXPENDABLE_NOTE
+from scheduler.snapshot.leases import find_leases, is_held
 from scheduler.snapshot.reads import age_seconds
 
 # A scheduler that runs has bound a pod, or said why not, well within this many seconds.

@@ -8,7 +8,6 @@ from scheduler.commands.doctor.installation import Installation, ServiceAccount
 from scheduler.kube.api import Api
 from scheduler.model.kinds import KINDS, NATIVE_POD_GROUP, RESOURCE_CLAIM
 from scheduler.placement.preemption.victims import Preempt
-from scheduler.service.settings import Evict
 from scheduler.snapshot.reads import Object, decode_object
 
 # Without these APIs, only the pods that use them wait.
@@ -42,7 +41,7 @@ def needed_permissions(installation: Installation) -> list[Permission]:
         Permission("patch", RESOURCE_CLAIM.group, "resourceclaims/status"),
         Permission("patch", RESOURCE_CLAIM.group, "resourceclaims/binding"),  # Checked from Kubernetes 1.36.
     ]
-    evicts = flags.evict in (Evict.OWN, Evict.ALL)
+    evicts = flags.evict.deletes
     if evicts or flags.preempt is not Preempt.OFF:
         needed.append(Permission("delete", "", "pods"))
     if evicts and flags.respect_pdb:

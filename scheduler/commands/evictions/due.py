@@ -9,17 +9,19 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from scheduler.commands.evictions.records import HOLD_LEASE, POD_EVENT, HoldLease, PodEvent
+from scheduler.commands.evictions.records import POD_EVENT, PodEvent
 from scheduler.eviction.clocks import Moment
 from scheduler.eviction.countdowns import Countdowns
 from scheduler.eviction.deadline import Deadline
+from scheduler.eviction.holds import LEADER, HoldState
 from scheduler.model.device_claims import ResourceClaim
 from scheduler.model.devices import DeviceTaintRule, ResourceSlice
 from scheduler.model.groups import Budget
 from scheduler.model.kinds import BUDGET, DEVICE_TAINT_RULE, NODE, POD, RESOURCE_CLAIM, RESOURCE_SLICE, Kind, Record
+from scheduler.model.lease import LEASE, Lease
 from scheduler.model.node import Node
 from scheduler.model.pod import Pod
-from scheduler.model.taints import NO_EXECUTE, stay_seconds
+from scheduler.model.taints import NO_EXECUTE
 from scheduler.placement.rules.devices.controllers import device_evictions
 from scheduler.placement.state.budget_index import BudgetIndex
 from scheduler.placement.state.cluster import Cluster
@@ -32,14 +34,14 @@ BOARD_KINDS: tuple[Kind[Any], ...] = (
     POD,
     BUDGET,
     POD_EVENT,
-    HOLD_LEASE,
+    LEASE,
     RESOURCE_SLICE,
     DEVICE_TAINT_RULE,
     RESOURCE_CLAIM,
 )
 BOARD_QUERIES = {
     POD_EVENT.name: {"fieldSelector": "involvedObject.kind=Pod,type=Warning"},
-    HOLD_LEASE.name: {"fieldSelector": "metadata.namespace!=kube-node-lease"},
+    LEASE.name: {"fieldSelector": "metadata.namespace!=kube-node-lease"},
 }
 
 
@@ -52,9 +54,8 @@ class State(StrEnum):
     TERMINATING = "terminating"
 
 
-_STARTED = "TaintCountdownStarted"
 _HOLD_UPS = {"TaintEvictionHeld": State.HELD, "TaintEvictionFailed": State.FAILING}
-_REASONS = {_STARTED, "TaintCountdownMoved", *_HOLD_UPS}
+_REASONS = {"TaintCountdownStarted", "TaintCountdownMoved", *_HOLD_UPS}
 
 
 @dataclass(frozen=True)
@@ -72,7 +73,7 @@ class Board:
 
     def __init__(self, moment: Callable[[], Moment], records: Iterable[Record] = ()) -> None:
         self.nodes: dict[str, Node] = {}
-        self.leases: dict[str, HoldLease] = {}  # podberth's.
+        self.leases: dict[str, tuple[Lease, HoldState]] = {}  # podberth's, by UID.
         self._moment = moment
         self._pods: defaultdict[str, dict[str, Pod]] = defaultdict(dict)  # By node name, then UID.
         self._terminating: set[str] = set()
@@ -103,8 +104,8 @@ class Board:
                 self._budgets[record.uid] = record
             case PodEvent() if record.reason in _REASONS:
                 self._events.setdefault(record.pod_uid, {})[record.uid] = record
-            case HoldLease() if record.state.leader:
-                self.leases[record.uid] = record
+            case Lease() if LEADER in record.annotations:
+                self.leases[record.uid] = record, HoldState.read(record.annotations)
             case ResourceSlice() | DeviceTaintRule() | ResourceClaim():
                 self._device_records[key := (type(record), record.uid)] = record
                 (self._tainting_devices.add if _taints_devices(record) else self._tainting_devices.discard)(key)
@@ -123,7 +124,7 @@ class Board:
                 self._budgets.pop(record.uid, None)
             case PodEvent() if record.pod_uid not in self._countdowns.running:
                 self._events.pop(record.pod_uid, None)  # Events expire, but a hold lasts as long as its countdown.
-            case HoldLease():
+            case Lease():
                 self.leases.pop(record.uid, None)
             case _:
                 self._device_records.pop(key := (type(record), record.uid), None)
@@ -132,9 +133,9 @@ class Board:
     def set_readable(self, kind: Kind[Any], readable: bool) -> None:
         """For a Reflector. Nothing here waits for an optional kind."""
 
-    def holds(self) -> list[HoldLease]:
+    def holds(self) -> list[Lease]:
         """The Leases that are paused, or whose brake is engaged."""
-        return [lease for lease in self.leases.values() if lease.state.describe()]
+        return [lease for lease, state in self.leases.values() if state.describe()]
 
     def entries(self) -> list[Entry]:
         """The soonest first."""
@@ -147,22 +148,22 @@ class Board:
         event = self._last_event(pod, deadline)
         left = deadline.at - moment.now
         # The API dates only the last change to a node's taints. podberth may have seen this one come earlier.
-        if event and (announced := _announced_deadline(event, deadline)):
-            left = min(left, announced + 1 + moment.server_offset - moment.now)
+        if event and (announced := event.eviction.deadline):
+            left = min(left, announced.timestamp() + 1 + moment.server_offset - moment.now)
         if pod.uid in self._terminating:
             is_evicted = left <= 0 or pod.disruption is not None
             return Entry(pod, deadline, min(left, 0), State.TERMINATING) if is_evicted else None
         if left > 0:
             return Entry(pod, deadline, left, State.COUNTING)
-        for lease in self.leases.values():
-            if why := lease.why_held(pod, deadline, moment.now):
+        for _, state in self.leases.values():
+            if why := _why_held(state, pod, deadline, moment):
                 return Entry(pod, deadline, left, State.HELD, why)
         if (
             event
             and event.reason in _HOLD_UPS
             and not (event.eviction.until_resume and self.leases and not self.holds())
         ):
-            return Entry(pod, deadline, left, _HOLD_UPS[event.reason], event.eviction.why or event.message)
+            return Entry(pod, deadline, left, _HOLD_UPS[event.reason], event.eviction.why)
         if left > -OVERDUE_SECONDS:
             return Entry(pod, deadline, left, State.DUE)
         why = "no taint manager is acting"
@@ -175,11 +176,7 @@ class Board:
         """podberth's last word on the pod, unless that was about another taint or toleration."""
         event = max(self._events.get(pod.uid, {}).values(), key=lambda event: event.time, default=None)
         terms = (str(deadline.taint), str(deadline.toleration or ""))
-        return (
-            None
-            if event and event.eviction.taint and (event.eviction.taint, event.eviction.toleration) != terms
-            else event
-        )
+        return event if event and (event.eviction.taint, event.eviction.toleration) == terms else None
 
     def _device_entries(self, moment: Moment) -> Iterator[Entry]:
         users = [pod for pods in self._pods.values() for pod in pods.values()]
@@ -221,8 +218,8 @@ def entry_document(entry: Entry) -> dict[str, object]:
     }
 
 
-def hold_document(lease: HoldLease) -> dict[str, object]:
-    state = lease.state
+def hold_document(lease: Lease) -> dict[str, object]:
+    state = HoldState.read(lease.annotations)
     return {
         "lease": lease.key,
         "paused": msgspec.to_builtins(state.pause),
@@ -231,13 +228,11 @@ def hold_document(lease: HoldLease) -> dict[str, object]:
     }
 
 
-def _announced_deadline(event: PodEvent, deadline: Deadline) -> float | None:
-    if event.eviction.deadline:
-        return event.eviction.deadline.timestamp()
-    # An older podberth gives only a sentence. But the countdown had begun, or run out, when it wrote that.
-    if event.reason == _STARTED:
-        return event.time + stay_seconds(deadline.toleration)
-    return event.time if event.reason in _HOLD_UPS else None
+def _why_held(state: HoldState, pod: Pod, deadline: Deadline, moment: Moment) -> str:
+    if not (state.leader and state.leader.evicts(pod)):
+        return ""
+    admits = state.brake_admits(pod.node_name, deadline, moment.now, lambda at: moment.no_later_than(at.timestamp()))
+    return str(state.pause or (state.brake if state.brake.engaged and not admits else ""))
 
 
 def _taints_devices(record: Record) -> bool:

@@ -8,18 +8,18 @@ from typing import Any
 import structlog
 
 from scheduler.commands.evictions.due import BOARD_KINDS, BOARD_QUERIES, Board
-from scheduler.commands.evictions.records import HOLD_LEASE
 from scheduler.eviction.clocks import Moment
 from scheduler.kube.api import Api
 from scheduler.kube.clock import Clock
 from scheduler.kube.watch import WATCH_DEADLINE, Reflector
 from scheduler.model.kinds import DEVICE_TAINT_RULE, POD, RESOURCE_CLAIM, RESOURCE_SLICE, Record
+from scheduler.model.lease import LEASE
 from scheduler.model.taints import NO_EXECUTE
 from scheduler.snapshot.listing import pods_on, take_snapshot
 
 TICK_SECONDS = 0.5
 _MAY_MISS = {
-    HOLD_LEASE.name: "a pause or the brake",
+    LEASE.name: "a pause or the brake",
     **dict.fromkeys((RESOURCE_SLICE.name, DEVICE_TAINT_RULE.name), "evictions for the taints of devices"),
 }
 
@@ -27,7 +27,7 @@ _MAY_MISS = {
 async def look(api: Api, *, with_leases: bool = True) -> tuple[Board, list[str]]:
     """The board and any warnings. Unless a device is tainted, only the pods on tainted nodes are read."""
     later = (POD, RESOURCE_CLAIM)
-    kinds = [kind for kind in BOARD_KINDS if kind not in later and (with_leases or kind is not HOLD_LEASE)]
+    kinds = [kind for kind in BOARD_KINDS if kind not in later and (with_leases or kind is not LEASE)]
     snapshot = await take_snapshot(api, kinds, queries=BOARD_QUERIES)
     for kind in snapshot.missing:
         if kind.name in snapshot.gaps and kind.name in _MAY_MISS:

@@ -1,17 +1,13 @@
-"""What podberth leaves in the cluster for onlookers: Events on pods, and the annotations of its Lease."""
+"""The Events on pods, which podberth leaves in the cluster for onlookers."""
 
 from datetime import datetime
 
 import msgspec
 from msgspec import Struct, field
 
-from scheduler.eviction.deadline import Deadline
 from scheduler.eviction.event_annotations import EvictionAnnotations
-from scheduler.eviction.holds import HoldState
 from scheduler.model import wire
 from scheduler.model.kinds import Kind
-from scheduler.model.pod import Pod
-from scheduler.service.settings import Evict
 
 
 class _Metadata(wire.Identity):
@@ -62,42 +58,4 @@ def _read_event(event: _Event) -> PodEvent:
     )
 
 
-class _Lease(wire.Wire):
-    metadata: _Metadata
-
-
-class HoldLease(Struct, frozen=True):
-    """A Lease, reduced to pause and the brake. Only podberth's has a `state.leader`."""
-
-    uid: str
-    name: str
-    namespace: str
-    state: HoldState
-
-    @property
-    def key(self) -> str:
-        return f"{self.namespace}/{self.name}"
-
-    def evicts(self, pod: Pod) -> bool:
-        leader = self.state.leader
-        if leader is None or leader.evict not in (Evict.OWN, Evict.ALL):
-            return False
-        return Evict(leader.evict).covers(pod, leader.scheduler_names, leader.namespace)
-
-    def why_held(self, pod: Pod, deadline: Deadline, now: float) -> str:
-        if not self.evicts(pod):
-            return ""
-        pause, brake, resume, _ = self.state
-        is_exempt = (
-            deadline.is_urgent(now) or pod.node_name in brake.nodes or (resume and resume.releases(deadline.origin))
-        )
-        return str(pause or (brake if brake.engaged and not is_exempt else ""))
-
-
-def _read_lease(lease: _Lease) -> HoldLease:
-    metadata = lease.metadata
-    return HoldLease(metadata.uid, metadata.name, metadata.namespace, HoldState.read(metadata.annotations))
-
-
 POD_EVENT = Kind("Event", "v1", "events", _Event, _read_event)
-HOLD_LEASE = Kind("Lease", "coordination.k8s.io/v1", "leases", _Lease, _read_lease)

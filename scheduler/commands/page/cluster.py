@@ -9,16 +9,15 @@ from typing import Any
 import structlog
 
 from scheduler.commands.evictions.due import BOARD_KINDS, BOARD_QUERIES, Board, entry_document, hold_document
-from scheduler.commands.evictions.records import HoldLease
 from scheduler.commands.page.node_map import NodeMap
 from scheduler.eviction.clocks import Moment
 from scheduler.forecast.kinds import FORECAST_KINDS
-from scheduler.forecast.scheduler_names import LeaseRecord
 from scheduler.kube.api import Api, KubeError
 from scheduler.kube.clock import Clock
 from scheduler.kube.discovery import server_version
 from scheduler.kube.watch import WATCH_DEADLINE, Reflector
 from scheduler.model.kinds import NODE, POD, Kind, Record
+from scheduler.model.lease import Lease
 from scheduler.snapshot.sources import Sources
 from scheduler.workloads.owners import workload_of
 
@@ -43,7 +42,11 @@ class StillCluster:
         """The document of `evictions`, with each pod's workload."""
         evictions = [entry_document(it) | {"workload": str(workload_of(it.pod))} for it in self.board.entries()]
         holds = list(map(hold_document, self.board.holds()))
-        return {"evictions": evictions, "holds": holds, "leases": [lease.key for lease in self.board.leases.values()]}
+        return {
+            "evictions": evictions,
+            "holds": holds,
+            "leases": [lease.key for lease, _ in self.board.leases.values()],
+        }
 
     def is_synced(self) -> bool:
         return True
@@ -82,7 +85,7 @@ class WatchedCluster(StillCluster):
         await asyncio.gather(self._probe(), *(reflector.run() for reflector in self._reflectors.values()))
 
     def put(self, record: Record, *, unbroken: bool) -> None:
-        self.revision += not isinstance(record, LeaseRecord | HoldLease)  # Renewed every few seconds.
+        self.revision += not isinstance(record, Lease)  # Renewed every few seconds.
         self.node_map.put(record)
         self.board.put(record, unbroken=unbroken)
 

@@ -9,7 +9,6 @@ from scheduler.placement.state.cluster import Cluster, RuleState
 from scheduler.placement.state.usage_by_priority import UsageByPriority
 
 PREEMPTION_REASON = "PreemptionByScheduler"
-OWN_LABEL = ("app.kubernetes.io/name", "podberth")
 
 
 class Preempt(StrEnum):
@@ -28,9 +27,7 @@ class VictimScope(NamedTuple):
 
     def covers(self, pod: Pod) -> bool:
         mode, shape = self.mode, pod.shape
-        if mode is Preempt.OFF or pod.mirror or pod.unreadable:
-            return False
-        if pod.labels.get(OWN_LABEL[0]) == OWN_LABEL[1] and self.namespace in (None, pod.namespace):
+        if mode is Preempt.OFF or pod.mirror or pod.unreadable or pod.is_podberth(self.namespace):
             return False
         is_expendable = mode is Preempt.EXPENDABLE and shape.priority < 0
         return mode is Preempt.ALL or shape.scheduler_name in self.names or is_expendable

@@ -4,9 +4,10 @@ from datetime import UTC, datetime
 import pytest
 
 from scheduler.commands.evictions.due import Board
-from scheduler.commands.evictions.records import HOLD_LEASE, POD_EVENT
+from scheduler.commands.evictions.records import POD_EVENT
 from scheduler.eviction.clocks import Moment
 from scheduler.model.kinds import BUDGET, NODE, POD
+from scheduler.model.lease import LEASE
 from tests.e2e.support import build
 from tests.e2e.support.budgets import budget
 from tests.unit.devices import objects as devices
@@ -47,10 +48,11 @@ def annotated(reason, deadline, seconds=60, **more):
 def lease(evict="own", **annotations):
     leader = f'{{"identity":"a","evict":"{evict}","schedulerNames":["podberth"],"namespace":"podberth"}}'
     annotations = {f"podberth/{key}": value for key, value in (annotations | {"leader": leader}).items()}
-    return HOLD_LEASE.convert({"metadata": {"name": "podberth", "annotations": annotations}})
+    return LEASE.convert({"metadata": {"name": "podberth", "annotations": annotations}})
 
 
 PAUSED = '{"by":"alice","at":"2027-01-15T03:00:00Z","reason":"bad taint"}'
+UNSIGNED = "paused by an unknown user at"
 BRAKED = '{"by":"a","at":"2027-01-15T03:00:00Z","nodes":{"n9":"2027-01-15T02:59:59Z"},"engaged":true}'
 RESUMED = f'{{"by":"bob","at":"2027-01-15T03:10:00Z","nodesVersion":7,"taintsChanged":"{stamp(TAINTED)}"}}'
 
@@ -76,10 +78,6 @@ SPENT = BUDGET.convert(budget("web", minAvailable=1) | {"status": {"disruptionsA
         (71, [], ("overdue", -10, "no taint manager is acting")),
         (71, [SPENT], ("overdue", -10, "the budget web allows no disruption, or no taint manager is acting")),
         (71, [annotated("TaintEvictionFailed", 60, why="denied")], ("failing", -10, "denied")),
-        # An older podberth's Events have no annotations.
-        (21, [event("TaintCountdownStarted", at=-30)], ("counting", 10, "")),
-        (21, [event("TaintCountdownMoved", at=-30)], ("counting", 40, "")),
-        (71, [event("TaintEvictionHeld", at=60, message="waits: the budget")], ("held", -10, "waits: the budget")),
         (71, [lease(paused=PAUSED)], ("held", -10, "paused by alice at 2027-01-15T03:00:00Z (bad taint)")),
         (71, [lease(paused="yes")], ("held", -10, "paused by an unknown user at an unknown time")),
         (
@@ -87,7 +85,10 @@ SPENT = BUDGET.convert(budget("web", minAvailable=1) | {"status": {"disruptionsA
             [lease(brake=BRAKED)],
             ("held", -10, "the brake was engaged by a at 2027-01-15T03:00:00Z, after evictions began on 1 node"),
         ),
-        (62, [lease(brake=BRAKED.replace("n9", "n1"))], ("due", -1, "")),
+        (62, [lease(brake=BRAKED.replace('n9":"2027-01-15T02:59:59Z', f'n1":"{stamp(TAINTED)}'))], ("due", -1, "")),
+        (71, [lease(paused='{"at":"0001-01-01T00:00:00+01:00"}')], ("held", -10, f"{UNSIGNED} {stamp(0)}")),
+        (71, [lease(paused='{"at":"0001-01-01T00:00:00"}')], ("held", -10, f"{UNSIGNED} an unknown time")),
+        (71, [lease(paused='{"x":' + "[" * 100_000)], ("held", -10, f"{UNSIGNED} an unknown time")),
         (62, [lease(brake=BRAKED, resumed=RESUMED)], ("due", -1, "")),
         (62, [lease("off", paused=PAUSED)], ("due", -1, "")),
         (62, [annotated("TaintEvictionHeld", 60, why="paused", until_resume="true")], ("held", -1, "paused")),

@@ -8,8 +8,9 @@ from scheduler.advice.node_edits import NodeEdit
 from scheduler.commands.plan import plan_document, verdict
 from scheduler.forecast.admission.quota import Quota
 from scheduler.forecast.change import Change
-from scheduler.forecast.scheduler_names import LEASE, SchedulerNames
+from scheduler.forecast.scheduler_names import SchedulerNames
 from scheduler.model.kinds import POD
+from scheduler.model.lease import LEASE
 from scheduler.model.storage import Volume, VolumeClaim
 from scheduler.placement.state.cluster import Cluster
 from scheduler.workloads.owners import WorkloadKey, is_daemon

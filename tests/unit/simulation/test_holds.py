@@ -7,7 +7,7 @@ import pytest
 from scheduler.eviction.holds import BrakeLimit
 from tests.simulation import on_call
 from tests.simulation.link import Fate, once
-from tests.simulation.objects import NOT_READY, condition, node, pod, taint
+from tests.simulation.objects import NOT_READY, condition, edited, node, pod, taint
 
 NODES = [f"n{number}" for number in range(8)]
 
@@ -152,3 +152,38 @@ def test_a_pause_holds_a_preemption_until_resume(world):
     on_call.resume(world.store)
     world.run(10)
     assert list(world.evictions()) == [f"on-{world.hosts()['urgent']}"]
+
+
+@pytest.mark.parametrize("hold", ["pause", "brake"])
+def test_a_hold_outlives_a_newcomer_that_makes_the_deleted_lease_anew(world, hold):
+    if hold == "pause":
+        on_call.pause(world.store)
+        world.run(3)
+    taint_all(world)
+    world.run(5.1)  # Just after a renewal, so that the newcomer is first.
+    evicted, before = world.evictions(), annotations(world)
+    world.checker = None  # A deleted Lease gives two leaders for a moment.
+    world.store.remove("leases", "podberth")
+    newcomer = world.start()
+    world.run(60)
+    assert newcomer.leads
+    assert world.evictions() == evicted
+    assert annotations(world) | {"podberth/leader": ""} == before | {"podberth/leader": ""}
+    on_call.resume(world.store)
+    world.run(5)
+    assert len(world.evictions()) == len(NODES)
+
+
+@pytest.mark.parametrize("date", ["0001-01-01T00:00:00+01:00", "9999-12-31T23:59:59-01:00", "0001-01-01T00:00:00"])
+@pytest.mark.parametrize("key", [on_call.PAUSED, on_call.BRAKE])
+def test_a_date_at_the_end_of_the_calendar_holds_and_crashes_nothing(world, key, date):
+    lease = world.store.objects["leases"]["podberth"]
+    value = json.dumps({"at": date, "engaged": True, "nodes": {"other": date}})
+    world.store.update("leases", edited(lease, "metadata", annotations=annotations(world) | {key: value}))
+    world.run(3)
+    taint_all(world)
+    world.run(30)
+    assert world.evictions() == {}
+    on_call.resume(world.store)
+    world.run(5)
+    assert len(world.evictions()) == len(NODES)

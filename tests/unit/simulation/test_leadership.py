@@ -115,3 +115,15 @@ def test_a_countdown_carries_on_through_a_failover(world, pair):
     pair[0].kill()
     world.run(30)
     assert world.evictions() == {"web": pytest.approx(33.02, abs=0.02)}
+
+
+def test_a_replica_that_hears_nothing_says_why_it_is_not_ready(world):
+    replica = world.start()
+    world.run(5)
+    assert replica.service.why_unready() == ""
+    replica.link.fate = lambda call: Fate.NO_CONNECTION
+    world.run(60)
+    assert replica.service.why_unready() == "no connection"
+    replica.link.fate = lambda call: Fate.FINE
+    world.run(5)
+    assert replica.service.why_unready() == ""

@@ -4,6 +4,7 @@ from collections import Counter, deque
 
 import pytest
 
+from scheduler.model.labels import Selector
 from scheduler.placement.decision import Decision
 from scheduler.service.conditions import REWRITE_BURST, REWRITES_A_SECOND
 from tests.simulation.churn import BUDGETS, Churn
@@ -137,3 +138,19 @@ def test_nothing_is_left_when_pods_have_come_and_gone(make_world):
         assert [path for path, item in contents(leader.service) if isinstance(item, str) and item in gone] == []
         leader.service.stop()
         world.run(10)
+
+
+def test_a_held_pod_is_not_matched_against_every_budget(make_world, monkeypatch):
+    world, count, matched, matches = make_world(respect_pdb=True), 100, [], Selector.matches
+    world.store.create("nodes", node("n", cpu=count))
+    for name in (f"app-{number}" for number in range(count)):
+        ready = {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}
+        world.store.create("pods", pod(name, labels={"app": name}, nodeName="n") | {"status": ready})
+        world.store.create(BUDGETS, budget(name, {"app": name}, 0))
+    replica = world.start()
+    world.run(1)
+    monkeypatch.setattr(Selector, "matches", lambda *given: matched.append(1) or matches(*given))
+    world.store.set_taints("n", [taint("drain")])
+    world.run(20)
+    assert len(replica.service.evictor.held()) == count
+    assert 0 < len(matched) <= 2 * count
