@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import NamedTuple
 
+from msgspec import Struct
+
 from scheduler.advice.fixes import Draft, Fix
 from scheduler.advice.kubelet_status import KubeletReason
 from scheduler.advice.lint import Finding
@@ -45,7 +47,7 @@ class Prospect(StrEnum):
     UNKNOWN = "unknown"
 
 
-class Reason(NamedTuple):
+class Reason(Struct, frozen=True, gc=False):
     rule: str
     reason: str
     detail: str

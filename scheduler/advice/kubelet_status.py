@@ -1,9 +1,7 @@
 """Why a pod that has a node does not run, in its kubelet's words. `Pod` lacks these fields: `run` needs none."""
 
-from typing import NamedTuple
-
 import msgspec
-from msgspec import Raw, field
+from msgspec import Raw, Struct, field
 
 from scheduler.model.pod import Pod
 from scheduler.model.wire import Wire
@@ -11,7 +9,7 @@ from scheduler.model.wire import Wire
 _STARTING = ("ContainerCreating", "PodInitializing")
 
 
-class KubeletReason(NamedTuple):
+class KubeletReason(Struct, frozen=True):
     reason: str  # Such as ErrImagePull or OutOfcpu.
     message: str
     container: str = ""

@@ -7,49 +7,28 @@ import typer
 
 from scheduler.advice.notation import parse_selector
 from scheduler.cli import options, render
-from scheduler.cli.forecast_view import show_forecast
-from scheduler.cli.plan import planning
-from scheduler.cli.schedulers import PreemptMode, read_schedulers
-from scheduler.cli.sources import gather
-from scheduler.cli.writing import (
-    DeleteEmptyDirData,
-    Dialogue,
-    DryRun,
-    Force,
-    Timeout,
-    Yes,
-    interruptible,
-    parse_timeout,
-    refuse,
-    some_nodes,
-)
+from scheduler.cli.flags import with_flags
+from scheduler.cli.forecast_view import not_checked, show_forecast
+from scheduler.cli.forecasting import DeleteEmptyDirData, Force, ForecastFlags, planning
+from scheduler.cli.writing import DryRun, Terminal, Timeout, Yes, interruptible, parse_timeout, refuse, some_nodes
+from scheduler.commands.drain.at_once import DrainPlan, plan_drain
 from scheduler.commands.drain.maintenance import Maintenance
-from scheduler.commands.drain.waves import RollingPlan, Wave, rolling_plan_document, wave_document
-from scheduler.commands.moving.emptying import (
-    chosen_nodes,
-    drain_in_turns,
-    draining,
-    forecast_drain,
-    progress_document,
-    refusals,
-)
-from scheduler.commands.moving.evicting import DrainPolicy, DrainProgress
-from scheduler.commands.plan import plan_document
-from scheduler.forecast.forecaster import Forecaster
-from scheduler.forecast.kinds import FORECAST_KINDS
-from scheduler.forecast.result import describe_harm
-from scheduler.kube.api import Api
-from scheduler.manifests.files import Inputs
+from scheduler.commands.drain.waves import RollingPlan, Wave
+from scheduler.commands.moving.emptying import draining, refusals
+from scheduler.commands.moving.evicting import DrainPolicy
+from scheduler.commands.plan import chosen_nodes
+from scheduler.forecast.harms import describe, tally
 from scheduler.model.errors import UserError
-from scheduler.placement.preemption.victims import Preempt
-from scheduler.snapshot.forecasting import load_forecaster
-from scheduler.snapshot.sources import Sources, on_cluster
+from scheduler.snapshot.forecasting import Snapshot
+from scheduler.snapshot.sources import on_cluster
 
 _GO_ON = "Cordoned nodes stay so. Run the same command again to go on."
 _STDERR = 2
 
 
+@with_flags(ForecastFlags)
 def drain(
+    flags: ForecastFlags,
     names: Annotated[list[str] | None, typer.Argument(metavar="NODE...", help="The nodes to drain.")] = None,
     selector: options.NodeSelector = None,
     command: Annotated[
@@ -69,87 +48,61 @@ def drain(
     pod_selector: Annotated[str | None, typer.Option(metavar="SELECTOR", help="Evict only these pods.")] = None,
     grace_period: Annotated[int, typer.Option(metavar="SECONDS", help="For each pod. Below 0, its own.")] = -1,
     timeout: Timeout = "0",
-    files: options.Files = None,
-    recursive: options.Recursive = False,
-    kustomize: options.Kustomize = None,
-    kube_version: options.KubeVersion = None,
-    config: options.SchedulerConfig = None,
-    preempt: PreemptMode = Preempt.OWN,
-    wide: options.Wide = False,
-    output: options.Output = options.Format.TABLE,
-    kubeconfig: options.Kubeconfig = None,
-    context: options.KubeContext = None,
 ) -> None:
     """Cordon nodes and evict their pods, after showing where those would go. Honours budgets."""
-    wanted, inputs, seconds = parse_selector(selector), Inputs(files, recursive, kustomize), parse_timeout(timeout)
+    wanted, pods, seconds = parse_selector(selector), parse_selector(pod_selector), parse_timeout(timeout)
     if not (names or wanted.requirements):
         raise UserError("name the nodes, or select them with -l")
     if command is not None and not command.strip():
         raise UserError("--exec is empty: give the command to run for each node")
-    policy = DrainPolicy(None, force, delete_emptydir_data, parse_selector(pod_selector), grace_period)
-    dialogue = Dialogue(output, yes=yes, dry_run=dry_run, has_files=bool(inputs))
-    schedulers = read_schedulers(config, preempt)
-
-    def read() -> tuple[Sources, Forecaster]:
-        sources = gather(
-            inputs, kubeconfig=kubeconfig, context=context, kinds=FORECAST_KINDS, kube_version=kube_version
-        )
-        return sources, load_forecaster(sources, schedulers)[0]
-
-    sources, forecaster = read()
-    credentials = sources.credentials
-    names = [node.name for node in chosen_nodes(forecaster.cluster, names or (), wanted)]
-    dialogue.say(f"Cluster: {sources.origin}", f"Drain {some_nodes(names)}")
-    document: dict[str, object] = {"cluster": credentials and credentials.context, "done": False}
-    refused = refusals(draining(forecaster.cluster, names, policy), policy)
+    terminal = Terminal(flags.as_json, yes=yes, dry_run=dry_run, has_files=bool(flags.inputs))
+    snapshot = flags.snapshot(force=force, delete_emptydir_data=delete_emptydir_data)
+    policy = DrainPolicy.accepting(snapshot.forecaster.accepted, pods, grace_period)
+    nodes = chosen_nodes(snapshot.forecaster, names or (), wanted)
+    names = [node.name for node in nodes]
+    terminal.say(f"Cluster: {snapshot.sources.origin}", f"Drain {some_nodes(names)}")
     if command:
-        output_to = _STDERR if dialogue.as_json else None
-        maintenance = Maintenance(names, command, policy, max_nodes or 1, seconds, dialogue, output_to)
-        with planning(forecaster):
-            plan = maintenance.planner(forecaster).plan()
-        document |= rolling_plan_document(plan)
-        harms = plan.harms
-        refused = [(pod, why) for pod, why in refused if pod.node_name not in plan.finished]
-        if not dialogue.as_json:
-            _show_waves(plan, wide)
+        maintenance = Maintenance(
+            names, command, policy, max_nodes or 1, seconds, terminal, _STDERR if flags.as_json else None
+        )
+        _in_waves(snapshot, maintenance, terminal, dry_run=dry_run, wide=flags.wide)
     else:
-        size = max_nodes or len(names)
-        turns = [names[start : start + size] for start in range(0, len(names), size)]
-        with planning(forecaster):
-            forecast = forecast_drain(forecaster, names, policy)
-        document |= {"plan": plan_document(forecast), "waves": [{"nodes": turn} for turn in turns]}
-        harms = forecast.harms
-        if not dialogue.as_json:
-            show_forecast(forecast, wide)
-    if dry_run or credentials is None:
-        if dialogue.as_json:
-            render.print_json(document)
-        raise typer.Exit(1 if harms else 0)
-    refuse(refused)
-    dialogue.confirm(credentials.context)
+        with planning(snapshot.forecaster):
+            plan = plan_drain(snapshot.forecaster, nodes, policy, max_nodes)
+        if not flags.as_json:
+            show_forecast(plan.forecast, flags.wide)
+        _at_once(snapshot, plan, terminal, seconds, dry_run=dry_run)
 
-    async def at_once(api: Api) -> DrainProgress:
-        with dialogue.evicting() as report:
-            return await drain_in_turns(api, forecaster.cluster, turns, policy, report, seconds)
 
+def _at_once(snapshot: Snapshot, plan: DrainPlan, terminal: Terminal, timeout: float | None, *, dry_run: bool) -> None:
+    if dry_run or not (credentials := snapshot.sources.credentials):
+        terminal.finish(plan.document(snapshot.sources.context), has_failed=bool(plan.forecast.harms))
+    refuse(refusals(plan.forecast.change, plan.policy))
+    terminal.confirm(credentials.context)
+    with interruptible(_GO_ON), terminal.evicting() as report:
+        progress = on_cluster(credentials, lambda api: plan.carry_out(api, report, timeout))
+    if progress.is_done:
+        terminal.say("", f"Done: {render.counted(len(progress.evicted), 'pod')} evicted. The nodes stay cordoned.")
+    else:
+        terminal.say_unfinished(progress, _GO_ON)
+    terminal.finish(plan.document(credentials.context, progress), has_failed=not progress.is_done)
+
+
+def _in_waves(snapshot: Snapshot, maintenance: Maintenance, terminal: Terminal, *, dry_run: bool, wide: bool) -> None:
+    with planning(snapshot.forecaster):
+        plan = maintenance.planner(snapshot.forecaster).plan()
+    if not terminal.as_json:
+        _show_waves(plan, wide)
+    if dry_run or not (credentials := snapshot.sources.credentials):
+        terminal.finish(plan.document(snapshot.sources.context), has_failed=bool(plan.harms))
+    to_do = [it for it in chosen_nodes(snapshot.forecaster, maintenance.names) if it.name not in plan.finished]
+    refuse(refusals(draining(snapshot.forecaster.cluster, to_do, maintenance.policy), maintenance.policy))
+    terminal.confirm(credentials.context)
     with interruptible(_GO_ON):
-        if command:
-            stopped = maintenance.run(credentials, lambda: read()[1])
-            document |= {"done": not stopped, "stopped": stopped, "waves": list(map(wave_document, maintenance.waves))}
-            ending = f"Stopped: {stopped}" if stopped else f"Done: {render.counted(len(maintenance.waves), 'wave')}."
-            dialogue.say("", ending, *([_GO_ON] if stopped else []))
-        else:
-            progress = on_cluster(credentials, at_once)
-            document |= progress_document(progress)
-            if progress.is_done:
-                dialogue.say(
-                    "", f"Done: {render.counted(len(progress.evicted), 'pod')} evicted. The nodes stay cordoned."
-                )
-            else:
-                dialogue.say_unfinished(progress, _GO_ON)
-    if dialogue.as_json:
-        render.print_json(document)
-    raise typer.Exit(0 if document["done"] else 1)
+        stopped = maintenance.run(credentials, snapshot)
+    ending = f"Stopped: {stopped}" if stopped else f"Done: {render.counted(len(maintenance.waves), 'wave')}."
+    terminal.say("", ending, *([_GO_ON] if stopped else []))
+    terminal.finish(plan.document(credentials.context, maintenance.waves, stopped), has_failed=bool(stopped))
 
 
 def _show_waves(plan: RollingPlan, wide: bool) -> None:
@@ -169,10 +122,10 @@ def _show_waves(plan: RollingPlan, wide: bool) -> None:
     render.show("")
     if returning := [pod.key for wave in plan.waves for pod in wave.returning]:
         render.show(render.cell(f"Replaced on the same node, past the cordon: {render.few(returning)}.", "yellow"))
-    render.show(*(render.cell(f"Not checked: {item.message}.", "yellow") for item in plan.unchecked))
-    harms = plan.harms
-    parts = [f"{render.counted(count, 'node')} left out"] if (count := harms.pop("blockedNodes", 0)) else []
-    if parts := parts + [describe_harm(*harm) for harm in harms.items()]:
-        render.show(render.cell(f"Harm: {', '.join(parts)}.", "bold red"))
+    render.show(*not_checked(plan.unchecked, wide))
+    accepted = f" Accepted: {describe(tally(plan.accepted))}." if plan.accepted else ""
+    if plan.harms:
+        render.show(render.cell(f"Harm: {describe(tally(plan.harms))}.{accepted}", "bold red"))
     else:
-        render.show(render.cell(f"No harm foreseen{' in what was checked' if plan.unchecked else ''}.", "bold green"))
+        scope = " in what was checked" if plan.unchecked else ""
+        render.show(render.cell(f"No {'other ' * bool(accepted)}harm foreseen{scope}.{accepted}", "bold green"))

@@ -12,9 +12,8 @@ from rich.text import Text
 
 from scheduler.advice.notation import parse_selector
 from scheduler.cli import options, render
-from scheduler.cli.sources import gather, progress
+from scheduler.cli.flags import ReadFlags, with_flags
 from scheduler.commands.evictions.due import Board, Entry, State, evictions_document
-from scheduler.manifests.files import Inputs
 from scheduler.model.errors import UserError
 from scheduler.model.labels import Selector
 from scheduler.model.taints import stay_seconds
@@ -54,37 +53,30 @@ class _View:
             yield render.cell(f"Other namespaces have {elsewhere:,}: see -A.", "dim")
 
 
+@with_flags(ReadFlags, without=["live"])
 def evictions(
+    flags: ReadFlags,
     watch: Annotated[bool, typer.Option("-w", "--watch", help="Keep it up to date, until Ctrl-C.")] = False,
-    namespace: options.Namespace = None,
     all_namespaces: options.AllNamespaces = False,
     selector: options.PodSelector = None,
-    wide: options.Wide = False,
-    files: options.Files = None,
-    recursive: options.Recursive = False,
-    kustomize: options.Kustomize = None,
-    output: options.Output = options.Format.TABLE,
-    kubeconfig: options.Kubeconfig = None,
-    context: options.KubeContext = None,
 ) -> None:
     """Show the pods that NoExecute taints will evict, when, and what holds up those that are due."""
     wanted = parse_selector(selector)
-    inputs = Inputs(files, recursive, kustomize)
-    if inputs and watch:
+    if flags.inputs and watch:
         raise UserError("--watch needs a cluster, not files")
-    if inputs:
-        sources = gather(inputs, namespace=namespace)
+    if flags.inputs:
+        sources = flags.read()
         board, warnings, namespace = Board(lambda: sources.moment, sources.records), sources.warnings, sources.namespace
     else:
         from scheduler.commands.evictions.live import follow, look
 
-        credentials = load_credentials(kubeconfig, context)
-        namespace = namespace or credentials.namespace
-        with progress("Reading the cluster"):
+        credentials = load_credentials(flags.kubeconfig, flags.context)
+        namespace = flags.namespace or credentials.namespace
+        with render.progress("Reading the cluster"):
             board, warnings = on_cluster(credentials, look)
         for text in warnings:
             render.warn(text)
-    view = _View(None if all_namespaces else namespace, wanted, wide, output is options.Format.JSON)
+    view = _View(None if all_namespaces else namespace, wanted, flags.wide, flags.as_json)
     if watch:
         with contextlib.suppress(KeyboardInterrupt), _screen(view, warnings) as on_tick:
             on_tick(board, "")

@@ -1,6 +1,5 @@
 """`podberth explain`: why here, and why not there."""
 
-import json
 import sys
 from typing import Annotated
 
@@ -9,13 +8,11 @@ import typer
 from scheduler.advice.notation import parse_selector
 from scheduler.cli import options, render
 from scheduler.cli.explain_view import show_answers
-from scheduler.cli.schedulers import PreemptMode, read_schedulers
-from scheduler.cli.sources import gather, progress
-from scheduler.commands.explain.query import EXPLAIN_KINDS, ExplainQuery, Question
+from scheduler.cli.flags import with_flags
+from scheduler.cli.forecasting import ForecastFlags
+from scheduler.commands.explain.query import EXPLAIN_KINDS, ExplainDocument, ExplainQuery, Question
 from scheduler.commands.explain.targets import KIND_BY_WORD, NotFound
-from scheduler.manifests.files import Inputs
 from scheduler.model.errors import UserError
-from scheduler.placement.preemption.victims import Preempt
 from scheduler.snapshot.sources import Sources
 
 Name = Annotated[
@@ -26,43 +23,23 @@ Name = Annotated[
 ]
 
 
+@with_flags(ForecastFlags, without=["accept"])
 def explain(
+    flags: ForecastFlags,
     target: Name = None,
-    files: options.Files = None,
-    recursive: options.Recursive = False,
-    kustomize: options.Kustomize = None,
-    live: options.Live = False,
-    namespace: options.Namespace = None,
     all_namespaces: options.AllNamespaces = False,
     selector: options.PodSelector = None,
-    config: options.SchedulerConfig = None,
-    preempt: PreemptMode = Preempt.OWN,
-    kube_version: options.KubeVersion = None,
-    output: options.Output = options.Format.TABLE,
-    wide: options.Wide = False,
-    kubeconfig: options.Kubeconfig = None,
-    context: options.KubeContext = None,
 ) -> None:
     """Show where a pod would go and why, or what keeps it off each node and the smallest change that helps."""
-    wanted = parse_selector(selector)
+    wanted, namespace, output = parse_selector(selector), flags.namespace, flags.output
     if target and (len(target) > 2 or selector):
         raise UserError("name one pod or workload, or choose pods with -l")
-    schedulers = read_schedulers(config, preempt)
-    inputs = Inputs(files, recursive, kustomize)
-    sources = gather(
-        inputs,
-        live=live,
-        kubeconfig=kubeconfig,
-        context=context,
-        namespace=namespace,
-        kinds=EXPLAIN_KINDS,
-        kube_version=kube_version,
-    )
+    schedulers, sources = flags.schedulers(), flags.read(EXPLAIN_KINDS, flags.kube_version)
     # Whoever gives files means all that is in them, unless -n says otherwise.
-    within = None if all_namespaces or (inputs and not live and not namespace) else sources.namespace
+    within = None if all_namespaces or not (sources.credentials or namespace) else sources.namespace
     question = Question("/".join(target or ()), within, wanted, not namespace)
     try:
-        with progress("Placing the pods on their nodes"):
+        with render.progress("Placing the pods on their nodes"):
             query = ExplainQuery(sources, schedulers, question)
     except NotFound:
         if not _show_gone_pod(sources, question.name, output):
@@ -73,7 +50,7 @@ def explain(
     if output is options.Format.JSON:
         _print_json(query)
     else:
-        show_answers(query, within, wide=wide)
+        show_answers(query, within, wide=flags.wide)
 
 
 def _show_gone_pod(sources: Sources, typed: str, output: options.Format) -> bool:
@@ -95,9 +72,9 @@ def _show_gone_pod(sources: Sources, typed: str, output: options.Format) -> bool
 
 
 def _print_json(query: ExplainQuery) -> None:
-    encode = json.JSONEncoder(indent=2 if sys.stdout.isatty() else None).encode
-    sys.stdout.write('{"pods": [')
-    for index, document in enumerate(query.pod_documents()):
-        sys.stdout.write((",\n" if index else "") + encode(document))
-    print("]", *(f"{encode(name)}: {encode(value)}" for name, value in query.remainder().items()), sep=", ", end="}\n")
-    sys.stdout.flush()
+    """Pod by pod, since each answer names every node."""
+    head, tail = render.as_json(ExplainDocument([], query.never_created, query.skipped)).split("[]", 1)
+    sys.stdout.write(f"{head}[")
+    for index, answer in enumerate(query.pod_documents()):
+        sys.stdout.write((",\n" if index else "") + render.as_json(answer))
+    print(f"]{tail}", flush=True)

@@ -9,8 +9,7 @@ from scheduler.advice.explanation import Explanation, NodeVerdict, Prospect, Tar
 from scheduler.advice.fixes import Fix
 from scheduler.cli.lint_view import finding_lines
 from scheduler.cli.render import MOST_ROWS, bar, cell, counted, duration, few, grouped, short_table, show, table
-from scheduler.commands.explain.query import ExplainQuery, TargetGroup, causes_first, fix_texts
-from scheduler.forecast.result import Finding
+from scheduler.commands.explain.query import ExplainQuery, NeverCreated, TargetGroup, causes_first, fix_texts
 from scheduler.placement.preemption.search import Preemption
 
 MAX_IN_FULL = 3
@@ -39,14 +38,14 @@ def show_answers(query: ExplainQuery, namespace: str | None, *, wide: bool) -> N
                 show("", "No small change to the pod makes it fit: the nodes, or the pods on them, have to change.")
 
 
-def _never_created(findings: list[Finding], wide: bool) -> Iterator[RenderableType]:
+def _never_created(findings: list[NeverCreated], wide: bool) -> Iterator[RenderableType]:
     count = counted(sum(finding.count for finding in findings), "replica")
     yield cell(f"Never created, so no scheduler sees them: {count}.", "bold red")
     headers = ["NAMESPACE", "WORKLOAD", "MISSING", "WHY"]
     yield from short_table(
         headers,
         findings,
-        lambda it: [it.workload.namespace, it.workload, it.count, it.message],
+        lambda it: [it.namespace, it.workload, it.count, it.message],
         wide,
         right=["MISSING"],
     )

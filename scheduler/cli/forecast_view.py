@@ -8,16 +8,16 @@ from rich.text import Text
 
 from scheduler.cli.render import bar, cell, counted, duration, few, grouped, short_table, show
 from scheduler.commands.plan import verdict
+from scheduler.forecast.harms import Caution, Harm, HarmKind
 from scheduler.forecast.result import (
     BudgetImpact,
     BudgetVerdict,
-    Finding,
-    FindingKind,
     Forecast,
     Origin,
     Placement,
     PlacementOutcome,
     PodImpact,
+    Unchecked,
 )
 from scheduler.workloads.owners import is_bare, is_daemon, workload_of
 
@@ -131,13 +131,19 @@ def _whereabouts(group: list[Placement], wide: bool) -> Text:
 
 
 def _findings(forecast: Forecast, wide: bool) -> Iterator[RenderableType]:
-    def row(finding: Finding) -> list[object]:
-        level = cell("harm", "bold red") if finding.is_harm else cell("warning", "yellow")
-        pods = f"{counted(finding.count, 'pod')} never created: " if finding.kind is FindingKind.NEVER_CREATED else ""
+    harmful = {harm.kind for harm in forecast.harms}
+
+    def row(finding: Harm | Caution) -> list[object]:
+        level = (
+            cell("harm", "bold red")
+            if finding.kind in harmful
+            else cell("accepted" if isinstance(finding, Harm) else "warning", "yellow")
+        )
+        pods = f"{counted(finding.count, 'pod')} never created: " if finding.kind is HarmKind.NEVER_CREATED else ""
         return [level, finding.workload.namespace, finding.workload, pods + finding.message]
 
     if forecast.findings:
-        ordered = sorted(forecast.findings, key=lambda finding: not finding.is_harm)
+        ordered = sorted(forecast.findings, key=lambda finding: finding.kind not in harmful)
         yield from short_table(["FINDING", "NAMESPACE", "WORKLOAD", "WHAT"], ordered, row, wide)
 
 
@@ -154,11 +160,14 @@ def _verdict(forecast: Forecast, wide: bool) -> Iterator[RenderableType]:
         )
     for chance in forecast.chance:
         yield cell(f"Chance decides {chance.message}.", "yellow" if chance.harm else "")
-    unchecked = forecast.unchecked if wide else forecast.unchecked[:_MAX_UNCHECKED]
-    for item in unchecked:
-        yield cell(f"Not checked: {item.message}.", "yellow")
-    if rest := len(forecast.unchecked) - len(unchecked):
-        yield cell(f"... and {rest:,} more: see --wide or -o json", "dim")
-    has_warnings = forecast.findings or forecast.may_return or any(chance.harm for chance in forecast.chance)
+    yield from not_checked(forecast.unchecked, wide)
+    has_warnings = forecast.has_cautions or any(chance.harm for chance in forecast.chance)
     colour = "red" if forecast.harms else "yellow" if has_warnings or forecast.unchecked else "green"
     yield cell(verdict(forecast), f"bold {colour}")
+
+
+def not_checked(unchecked: list[Unchecked], wide: bool) -> Iterator[RenderableType]:
+    shown = unchecked if wide else unchecked[:_MAX_UNCHECKED]
+    yield from (cell(f"Not checked: {item.message}.", "yellow") for item in shown)
+    if rest := len(unchecked) - len(shown):
+        yield cell(f"... and {rest:,} more: see --wide or -o json", "dim")

@@ -6,8 +6,7 @@ import typer
 
 from scheduler.cli import options, render
 from scheduler.cli.evictions import entry_table
-from scheduler.cli.sources import progress
-from scheduler.cli.writing import Dialogue
+from scheduler.cli.writing import Terminal
 from scheduler.commands import holds
 from scheduler.model.errors import UserError
 from scheduler.snapshot.sources import load_credentials, on_cluster
@@ -57,27 +56,27 @@ def resume(
     context: options.KubeContext = None,
 ) -> None:
     """Show what a pause or the brake is holding, and let it go."""
-    dialogue = Dialogue(output, yes=yes, dry_run=dry_run)
+    terminal = Terminal(output is options.Format.JSON, yes=yes, dry_run=dry_run)
     credentials = load_credentials(kubeconfig, context)
     query = holds.LeaseQuery(name, namespace, credentials.namespace)
 
     def make_plan() -> holds.ResumePlan:
-        with progress("Reading the cluster"):
+        with render.progress("Reading the cluster"):
             return on_cluster(credentials, lambda api: holds.plan_resume(api, query))
 
     plan = make_plan()
-    dialogue.say(f"Cluster: {credentials.context} ({credentials.server})")
-    if not dialogue.as_json:
+    terminal.say(f"Cluster: {credentials.context} ({credentials.server})")
+    if not terminal.as_json:
         _show(plan, wide)
     for text in plan.warnings:
         render.warn(text)
     if resumes := bool(plan.holds) and not dry_run:
-        dialogue.confirm(credentials.context)
+        terminal.confirm(credentials.context)
         if not yes and not make_plan().taints() <= plan.taints():
             raise UserError("nothing was changed: more nodes have been tainted since this was shown. Run it again")
         on_cluster(credentials, lambda api: holds.resume(api, plan))
-        dialogue.say("Resumed.")
-    if dialogue.as_json:
+        terminal.say("Resumed.")
+    if terminal.as_json:
         render.print_json({"cluster": credentials.context} | plan.document(resumed=resumes))
 
 

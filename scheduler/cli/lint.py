@@ -7,10 +7,9 @@ import typer
 from scheduler.advice.lint import Severity
 from scheduler.advice.notation import parse_selector
 from scheduler.cli import options, render
+from scheduler.cli.flags import ReadFlags, with_flags
 from scheduler.cli.lint_view import finding_lines
-from scheduler.cli.sources import gather
 from scheduler.commands.lint import Linted, LintReport, lint_document, lint_sources
-from scheduler.manifests.files import Inputs
 from scheduler.model.errors import UserError
 
 Paths = Annotated[
@@ -21,31 +20,23 @@ Schedulers = Annotated[
 ]
 
 
+@with_flags(ReadFlags)
 def lint(
+    flags: ReadFlags,
     paths: Paths = None,
-    files: options.Files = None,
-    recursive: options.Recursive = False,
-    kustomize: options.Kustomize = None,
     live: Annotated[bool, typer.Option("--live", help="Check against the cluster's nodes too.")] = False,
     schedulers: Schedulers = None,
-    namespace: options.Namespace = None,
-    all_namespaces: options.AllNamespacesAnyway = False,
     selector: options.PodSelector = None,
-    output: options.Output = options.Format.TABLE,
-    wide: options.Wide = False,
-    kubeconfig: options.Kubeconfig = None,
-    context: options.KubeContext = None,
 ) -> None:
     """Find mistakes in tolerations, selectors and affinity, each with its fix. Exits 1 on an error or a warning."""
-    if not (inputs := Inputs([*(paths or ()), *(files or ())], recursive, kustomize)):
+    flags.files, wanted = [*(paths or ()), *(flags.files or ())], parse_selector(selector)
+    if not flags.inputs:
         raise UserError("name the files to check, or - for standard input")
-    wanted = parse_selector(selector)
-    sources = gather(inputs, live=live, kubeconfig=kubeconfig, context=context, namespace=namespace)
-    report = lint_sources(sources, schedulers or (), wanted)
-    if output is options.Format.JSON:
+    report = lint_sources(flags.read(), schedulers or (), wanted)
+    if flags.as_json:
         render.print_json(lint_document(report))
     else:
-        _show([linted for linted in report.checked if linted.findings], wide)
+        _show([linted for linted in report.checked if linted.findings], flags.wide)
         _show_tally(report)
     raise typer.Exit(0 if report.passed else 1)
 

@@ -9,6 +9,7 @@ import typer
 from scheduler.cli.startup import import_structlog_without_rich, quick_imports
 from scheduler.cli.text import printable
 from scheduler.model.errors import UserError
+from scheduler.snapshot.memory import let_go
 
 # Each command and its module. Only the one that is called gets imported, so that it starts quickly.
 COMMANDS = {
@@ -77,3 +78,10 @@ def main() -> None:
     except UserError as fault:
         print(f"podberth: {printable(str(fault))}", file=sys.stderr)
         sys.exit(2)
+    except MemoryError:
+        pass  # Only once its traceback has gone is there memory to say so with.
+    else:
+        return
+    let_go()
+    print("podberth: out of memory, so there is no answer", file=sys.stderr)
+    sys.exit(2)

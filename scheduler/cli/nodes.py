@@ -8,9 +8,8 @@ from rich.text import Text
 
 from scheduler.advice.notation import parse_selector
 from scheduler.cli import options, render
-from scheduler.cli.sources import gather
+from scheduler.cli.flags import ReadFlags, with_flags
 from scheduler.commands.nodes import NodeLoad, alike, by_label, devices, node_loads, nodes_document, totals
-from scheduler.manifests.files import Inputs
 from scheduler.model.kinds import NODE, POD, RESOURCE_CLAIM, RESOURCE_SLICE
 from scheduler.model.quantity import CPU, MEMORY, PODS
 from scheduler.model.taints import CORDON, NO_EXECUTE, NO_SCHEDULE
@@ -19,32 +18,22 @@ from scheduler.placement.rules.devices.reports import summed
 _TAINT_STYLES = {NO_EXECUTE: "red", NO_SCHEDULE: "yellow"}
 
 
+@with_flags(ReadFlags)
 def nodes(
+    flags: ReadFlags,
     names: Annotated[list[str] | None, typer.Argument(metavar="[NODE]...", help="Default: every node.")] = None,
     selector: options.NodeSelector = None,
     by: Annotated[str | None, typer.Option(metavar="LABEL", help="Sum by this label, such as a zone's.")] = None,
-    wide: options.Wide = False,
-    files: options.Files = None,
-    recursive: options.Recursive = False,
-    kustomize: options.Kustomize = None,
-    live: options.Live = False,
-    output: options.Output = options.Format.TABLE,
-    namespace: options.Namespace = None,
-    all_namespaces: options.AllNamespacesAnyway = False,
-    kubeconfig: options.Kubeconfig = None,
-    context: options.KubeContext = None,
 ) -> None:
     """Show each node's taints, and what its pods request against what it has."""
-    wanted, inputs = parse_selector(selector), Inputs(files, recursive, kustomize)
-    kinds = (NODE, POD, RESOURCE_SLICE, RESOURCE_CLAIM)
-    sources = gather(inputs, live=live, kubeconfig=kubeconfig, context=context, namespace=namespace, kinds=kinds)
+    wanted, sources = parse_selector(selector), flags.read((NODE, POD, RESOURCE_SLICE, RESOURCE_CLAIM))
     loads = node_loads(sources, names or (), wanted)
-    if output is options.Format.JSON:
-        render.print_json(nodes_document(loads, by) | {"warnings": sources.warnings})
+    if flags.as_json:
+        render.print_json(nodes_document(loads, by, sources.warnings))
     elif not loads:
         render.show("No nodes found.")
     else:
-        _show(loads, by, wide)
+        _show(loads, by, flags.wide)
 
 
 def _show(loads: list[NodeLoad], by: str | None, wide: bool) -> None:

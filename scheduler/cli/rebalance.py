@@ -5,23 +5,21 @@ from typing import Annotated
 
 import typer
 
-from scheduler.cli import options, render
-from scheduler.cli.plan import planning
-from scheduler.cli.schedulers import PreemptMode, read_schedulers
-from scheduler.cli.sources import gather
-from scheduler.cli.writing import Dialogue, Timeout, Yes, interruptible, parse_timeout
-from scheduler.commands.rebalance.moves import Move, RebalancePlan, move_document, plan_moves, stuck_document
+from scheduler.cli import render
+from scheduler.cli.flags import with_flags
+from scheduler.cli.forecast_view import not_checked
+from scheduler.cli.forecasting import ForecastFlags, planning
+from scheduler.cli.writing import Terminal, Timeout, Yes, interruptible, parse_timeout
+from scheduler.commands.rebalance.moves import Move, RebalancePlan, plan_moves, rebalance_document
 from scheduler.commands.rebalance.moving import Rebalance
-from scheduler.forecast.kinds import FORECAST_KINDS
-from scheduler.manifests.files import Inputs
+from scheduler.forecast.harms import describe
 from scheduler.model.pod import Pod
-from scheduler.placement.preemption.victims import Preempt
-from scheduler.snapshot.forecasting import load_forecaster
-from scheduler.snapshot.sources import Sources
 from scheduler.workloads.owners import workload_of
 
 
+@with_flags(ForecastFlags)
 def rebalance(
+    flags: ForecastFlags,
     even: Annotated[bool, typer.Option("--even", help="Also level lopsided load.")] = False,
     max_moves: Annotated[int, typer.Option(min=0, metavar="N", help="Evict no more pods than this.")] = 50,
     namespace: Annotated[
@@ -30,70 +28,44 @@ def rebalance(
     yes: Yes = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only show the plan.")] = False,
     timeout: Timeout = "5m",
-    files: options.Files = None,
-    recursive: options.Recursive = False,
-    kustomize: options.Kustomize = None,
-    kube_version: options.KubeVersion = None,
-    config: options.SchedulerConfig = None,
-    preempt: PreemptMode = Preempt.OWN,
-    wide: options.Wide = False,
-    output: options.Output = options.Format.TABLE,
-    all_namespaces: options.AllNamespacesAnyway = False,
-    kubeconfig: options.Kubeconfig = None,
-    context: options.KubeContext = None,
 ) -> None:
     """Evict pods that break their own placement rules, if their replacements will land somewhere better."""
-    inputs, seconds = Inputs(files, recursive, kustomize), parse_timeout(timeout)
-    dialogue = Dialogue(output, yes=yes, dry_run=dry_run, has_files=bool(inputs))
-    schedulers = read_schedulers(config, preempt)
+    seconds = parse_timeout(timeout)
+    terminal = Terminal(flags.as_json, yes=yes, dry_run=dry_run, has_files=bool(flags.inputs))
+    snapshot = flags.snapshot()
 
-    def read(moves_left: int) -> tuple[Sources, RebalancePlan]:
-        sources = gather(
-            inputs, kubeconfig=kubeconfig, context=context, kinds=FORECAST_KINDS, kube_version=kube_version
-        )
-        forecaster, _ = load_forecaster(sources, schedulers)
-        with planning(forecaster):
-            return sources, plan_moves(forecaster, even=even, max_moves=moves_left, namespace=namespace)
+    def make_plan(moves_left: int) -> RebalancePlan:
+        with planning(snapshot.forecaster):
+            return plan_moves(snapshot.forecaster, even=even, max_moves=moves_left, namespace=namespace)
 
-    sources, plan = read(max_moves)
-    credentials, moves = sources.credentials, plan.moves
-    dialogue.say(f"Cluster: {sources.origin}")
-    if not dialogue.as_json:
-        _show(plan, wide)
-    run = Rebalance(max_moves, seconds, dialogue.say)
-    if credentials and moves and not dry_run:
-        dialogue.confirm(credentials.context)
-        agreed = {move.pod.uid for move in moves}
+    plan, credentials = make_plan(max_moves), snapshot.sources.credentials
+    terminal.say(f"Cluster: {snapshot.sources.origin}")
+    if not terminal.as_json:
+        _show(plan, flags.wide)
+    run = Rebalance(max_moves, seconds, terminal.say)
+    if credentials and plan.moves and not dry_run:
+        terminal.confirm(credentials.context)
+        agreed = {move.pod.uid for move in plan.moves}
 
         def replan(moves_left: int) -> RebalancePlan:
-            _, newer = read(moves_left)
+            snapshot.read_again()
+            newer = make_plan(moves_left)
             if not (yes or agreed.issuperset(move.pod.uid for move in newer.moves)):
-                dialogue.say("", "The plan has changed.")
-                _show(newer, wide)
-                dialogue.confirm(credentials.context, declined="No more pods were moved.")
+                terminal.say("", "The plan has changed.")
+                _show(newer, flags.wide)
+                terminal.confirm(credentials.context, declined="No more pods were moved.")
                 agreed.update(move.pod.uid for move in newer.moves)
             return newer
 
-        dialogue.say("")
+        terminal.say("")
         with interruptible("Run the same command again to go on."):
             plan = run.run(credentials, plan, replan)
-        moves = run.moves
-        dialogue.say(
-            "", f"Stopped: {run.stopped}" if run.stopped else f"Done: {render.counted(len(moves), 'pod')} moved."
+        plan.moves = run.moves
+        terminal.say(
+            "", f"Stopped: {run.stopped}" if run.stopped else f"Done: {render.counted(len(run.moves), 'pod')} moved."
         )
-    if dialogue.as_json:
-        render.print_json(
-            {
-                "cluster": credentials and credentials.context,
-                "moves": list(map(move_document, moves)),
-                "stuck": [stuck_document(pod, why) for pod, why in plan.stuck],
-                "done": not (dry_run or run.stopped),
-                "stopped": run.stopped,
-                "unchecked": [item._asdict() for item in plan.unchecked],
-                "warnings": sources.warnings,
-            }
-        )
-    raise typer.Exit(1 if run.stopped else 0)
+    document = rebalance_document(snapshot.sources, plan, done=not (dry_run or run.stopped), stopped=run.stopped)
+    terminal.finish(document, has_failed=bool(run.stopped))
 
 
 def _show(plan: RebalancePlan, wide: bool) -> None:
@@ -116,5 +88,7 @@ def _show(plan: RebalancePlan, wide: bool) -> None:
         render.show(
             "", *render.short_table(["NAMESPACE", "STUCK", "PODS", "ON", "WHY"], groups, stuck, wide, right=["PODS"])
         )
-    render.show("", *(render.cell(f"Not checked: {item.message}.", "yellow") for item in plan.unchecked))
+    render.show("", *not_checked(plan.unchecked, wide))
+    if plan.accepted:
+        render.show(f"Accepted: {describe(plan.accepted)}.")
     render.show(f"{render.counted(len(plan.moves), 'pod')} to move, {len(plan.stuck):,} stuck.")

@@ -4,11 +4,14 @@ import json
 import math
 import sys
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import TypeVar
 
+import msgspec
 from rich.console import Console, RenderableType
 from rich.live import Live
+from rich.spinner import Spinner
 from rich.table import Table
 from rich.text import Text
 
@@ -88,9 +91,13 @@ def warn(text: str) -> None:
     show(cell(f"warning: {text}", "yellow"), stderr=True)
 
 
-def print_json(document: object) -> None:
+def as_json(document: object) -> str:
     """Indented for a terminal. Pure ASCII, so that no name can act on one."""
-    print(json.dumps(document, indent=2 if sys.stdout.isatty() else None), flush=True)
+    return json.dumps(msgspec.to_builtins(document), indent=2 if sys.stdout.isatty() else None)
+
+
+def print_json(document: object) -> None:
+    print(as_json(document), flush=True)
 
 
 def bar(part: float, whole: float, width: int = 10, style: str = "") -> Text:
@@ -120,3 +127,15 @@ def duration(seconds: float) -> str:
         if whole >= large:
             return f"{whole // large}{large_unit}{whole % large // small:02}{small_unit}"
     return f"{whole}s"
+
+
+@contextmanager
+def progress(first: str) -> Iterator[Callable[[str], None]]:
+    """A passing line on standard error, if that is a terminal. Yields the function that changes it."""
+    if not sys.stderr.isatty():
+        yield lambda text: None
+        return
+    spinner = Spinner("dots", cell(first))
+    with live(stderr=True, passing=True) as display:
+        display.update(spinner)
+        yield lambda text: spinner.update(text=cell(text))

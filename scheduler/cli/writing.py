@@ -4,12 +4,14 @@ import re
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Annotated
+from typing import Annotated, NoReturn
 
 import typer
 
-from scheduler.cli import options, render
-from scheduler.cli.sources import progress
+from scheduler.cli import render
+from scheduler.commands.documents import (
+    Document,
+)
 from scheduler.commands.moving.emptying import by_reason
 from scheduler.commands.moving.evicting import DrainProgress
 from scheduler.model.errors import UserError
@@ -17,21 +19,17 @@ from scheduler.model.pod import Pod
 
 Yes = Annotated[bool, typer.Option("-y", "--yes", help="Do not ask, even if the plan shows harm.")]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Only show the plan. Exit 1 on harm.")]
-Force = Annotated[bool, typer.Option("--force", help="Evict bare pods too. Nothing brings them back.")]
-DeleteEmptyDirData = Annotated[
-    bool, typer.Option("--delete-emptydir-data", help="Evict pods with an emptyDir too. That data is lost.")
-]
 Timeout = Annotated[str, typer.Option("--timeout", metavar="DURATION", help="For each wait, as 90 or 5m. 0 is none.")]
 
 INTERRUPTED = 130
 _DURATION = re.compile(r"(?:([0-9.]+)h)?(?:([0-9.]+)m)?(?:([0-9.]+)s?)?")
 
 
-class Dialogue:
+class Terminal:
     """One command's words to its user. With `-o json` they go to standard error."""
 
-    def __init__(self, output: options.Format, *, yes: bool, dry_run: bool, has_files: bool = False) -> None:
-        self.as_json, self._yes = output is options.Format.JSON, yes
+    def __init__(self, as_json: bool, *, yes: bool, dry_run: bool, has_files: bool = False) -> None:
+        self.as_json, self._yes = as_json, yes
         if has_files and not dry_run:
             raise UserError("files can only be planned on: add --dry-run")
         if self.as_json and not (yes or dry_run):
@@ -50,11 +48,16 @@ class Dialogue:
             render.show(declined)
             raise typer.Exit(1)
 
+    def finish(self, document: Document, *, has_failed: bool) -> NoReturn:
+        if self.as_json:
+            render.print_json(document)
+        raise typer.Exit(1 if has_failed else 0)
+
     @contextmanager
     def evicting(self) -> Iterator[Callable[[DrainProgress], None]]:
         """A terminal gets one line that changes. A log gets a line for each change."""
         last = ""
-        with progress("Evicting") as update:
+        with render.progress("Evicting") as update:
 
             def report(state: DrainProgress) -> None:
                 nonlocal last

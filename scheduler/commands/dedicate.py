@@ -6,11 +6,32 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from scheduler.advice.notation import parse_label, parse_taint
-from scheduler.commands.moving.evicting import DrainPolicy
+from scheduler.commands.documents import Document, HeldPod, PodName, held_pods, pod_names
+from scheduler.commands.moving.evicting import DrainPolicy, DrainProgress
+from scheduler.commands.plan import PlanDocument
 from scheduler.model.errors import UserError
 from scheduler.model.labels import HOSTNAME
 from scheduler.model.node import Node
 from scheduler.model.taints import NO_SCHEDULE, Taint
+
+
+class OtherTaint(Document):
+    node: str
+    taint: str
+
+
+class DedicateDocument(Document):
+    cluster: str | None
+    plan: PlanDocument
+    other_taints: list[OtherTaint]
+    done: bool = False
+    evicted: Sequence[PodName] = ()
+    remaining: Sequence[HeldPod] = ()
+    pod_spec: dict[str, object] = {}  # noqa: RUF012 - msgspec copies it.
+
+    def after(self, progress: DrainProgress, pod_spec: dict[str, object]) -> "DedicateDocument":
+        evicted, remaining = pod_names(progress.evicted.values()), held_pods(progress.remaining)
+        return replace(self, done=progress.is_done, evicted=evicted, remaining=remaining, pod_spec=pod_spec)
 
 
 @dataclass(frozen=True)
@@ -52,10 +73,12 @@ class Dedication:
         taints = tuple(taint for taint in node.taints if taint != self.taint)
         return replace(node, taints=taints, labels=labels)
 
-    def left_by_release(self, nodes: Sequence[Node]) -> Iterator[tuple[str, Taint]]:
-        """Each node's name and taint of the same key, but of another value or effect."""
+    def left_by_release(self, nodes: Sequence[Node]) -> Iterator[OtherTaint]:
+        """The taints of the same key, but of another value or effect."""
         for node in nodes:
-            yield from ((node.name, it) for it in node.taints if it.key == self.taint.key and it != self.taint)
+            yield from (
+                OtherTaint(node.name, str(it)) for it in node.taints if it.key == self.taint.key and it != self.taint
+            )
 
     def pod_spec(self, nodes: Sequence[Node]) -> dict[str, object]:
         """The toleration lets a pod in, and the selector keeps it from going anywhere else."""

@@ -4,9 +4,10 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Hashable, Iterator
 from dataclasses import asdict, dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from scheduler.advice.lint import TAINTS_OVERWRITTEN, Finding, Linter, Severity
+from scheduler.commands.documents import Document
 from scheduler.forecast.gangs import why_gang_cannot_start
 from scheduler.manifests.documents import Item
 from scheduler.model.gang import gang_of
@@ -16,7 +17,7 @@ from scheduler.model.pod import Pod
 from scheduler.placement.state.cluster import Cluster
 from scheduler.snapshot.files import Manifests
 from scheduler.snapshot.sources import Sources
-from scheduler.workloads.workload import workloads_of
+from scheduler.workloads.owners import owners_of
 
 _PROFILE_NAME = re.compile(rb'schedulerName\\?"?: ?\\?["\']?([-\w.]+)')
 
@@ -50,16 +51,33 @@ def lint_sources(sources: Sources, schedulers: Collection[str], selector: Select
     return LintReport(checked, len(cluster.nodes), manifests.skipped_kinds(), manifests.empty + manifests.unrendered)
 
 
-def lint_document(report: LintReport) -> dict[str, Any]:
+class _Finding(Document):
+    file: str
+    kind: str
+    namespace: str
+    name: str
+    template: str | None
+    check: str
+    severity: Severity
+    problem: str
+    fix: str
+
+
+class LintDocument(Document):
+    findings: list[_Finding]
+    checked: int
+    nodes: int
+    skipped: dict[str, int]
+    unread: list[str]
+
+
+def lint_document(report: LintReport) -> LintDocument:
     findings = [
-        {"file": item.source, "kind": item.kind, "namespace": item.namespace, "name": item.name}
-        | {"template": template or None}
-        | asdict(finding)
+        _Finding(item.source, item.kind, item.namespace, item.name, template or None, **asdict(finding))
         for item, found, template in report.checked
         for finding in found
     ]
-    counts = {"checked": len(report.checked), "nodes": report.node_count}
-    return {"findings": findings, **counts, "skipped": report.skipped, "unread": report.unread}
+    return LintDocument(findings, len(report.checked), report.node_count, dict(report.skipped), report.unread)
 
 
 def _configured_schedulers(manifests: Manifests) -> Iterator[str]:
@@ -72,7 +90,7 @@ def _configured_schedulers(manifests: Manifests) -> Iterator[str]:
 def _lint_manifests(manifests: Manifests, cluster: Cluster, linter: Linter, selector: Selector) -> Iterator[Linted]:
     """A controller's pods are checked once: through its template if that is given, else through the first."""
     samples = {it: it.pod() for it in (*manifests.workloads, *manifests.custom_workloads) if not it.is_controlled}
-    covered = {(workload.namespace, workload.kind, workload.name) for workload in samples}
+    covered = {workload.key for workload in samples}
     gangs = defaultdict(list)
     for workload, pod in samples.items():
         gangs[gang_of(pod)].append(workload)
@@ -89,7 +107,7 @@ def _lint_manifests(manifests: Manifests, cluster: Cluster, linter: Linter, sele
         item = manifests.items.get(key)
         if item and isinstance(record, Pod) and not (record.finished or record.mirror):
             look = (record.namespace, record.owner or record.name, record.shape)
-            if look not in seen and selector.matches(record.labels) and covered.isdisjoint(workloads_of(record)):
+            if look not in seen and selector.matches(record.labels) and covered.isdisjoint(owners_of(record)):
                 seen.add(look)
                 yield Linted(item, linter.findings(record, pinned=manifests.is_pinned(record)))
         elif item and isinstance(record, Node) and record.taints and not (item.stored or record.version):

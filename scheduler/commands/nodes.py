@@ -5,7 +5,10 @@ from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
 
+from msgspec import UNSET, UnsetType
+
 from scheduler.advice.node_edits import choose_nodes
+from scheduler.commands.documents import Document
 from scheduler.model.errors import UserError
 from scheduler.model.labels import EVERYTHING, Selector
 from scheduler.model.node import Node
@@ -53,11 +56,42 @@ def node_loads(sources: Sources, names: Sequence[str] = (), selector: Selector =
     ]
 
 
-def nodes_document(loads: Sequence[NodeLoad], by: str | None = None) -> dict[str, object]:
-    document: dict[str, object] = {"nodes": list(map(_node_document, loads))}
-    if by:
-        document["domains"] = [_domain_document(value, group) for value, group in by_label(loads, by).items()]
-    return document
+class _Devices(Document):
+    driver: str
+    shared: bool
+    allocated: int
+    total: int
+
+
+class NodeDocument(Document):
+    name: str
+    labels: dict[str, str]
+    cordoned: bool
+    taints: list[str]
+    requested: dict[str, int]
+    allocatable: dict[str, int]
+    devices: list[_Devices]
+
+
+class _Domain(Document):
+    value: str | None
+    nodes: list[str]
+    requested: dict[str, int]
+    allocatable: dict[str, int]
+    devices: list[_Devices]
+    emptiest: str
+    fullest: str
+
+
+class NodesDocument(Document):
+    nodes: list[NodeDocument]
+    domains: list[_Domain] | UnsetType
+    warnings: list[str]
+
+
+def nodes_document(loads: Sequence[NodeLoad], by: str | None, warnings: list[str]) -> NodesDocument:
+    domains = [_domain_document(*item) for item in by_label(loads, by).items()] if by else UNSET
+    return NodesDocument(list(map(node_document, loads)), domains, warnings)
 
 
 def by_label(loads: Sequence[NodeLoad], key: str) -> dict[str | None, list[NodeLoad]]:
@@ -108,27 +142,16 @@ def totals(loads: Iterable[NodeLoad]) -> tuple[Counter[str], Counter[str]]:
     return requested, allocatable
 
 
-def _node_document(load: NodeLoad) -> dict[str, object]:
-    node = load.node
-    return {
-        "name": node.name,
-        "labels": node.labels,
-        "cordoned": node.unschedulable,
-        "taints": list(map(str, node.taints)),
-        "requested": load.requested,
-        "allocatable": node.allocatable,
-        "devices": [item.document() for item in load.published],
-    }
+def node_document(load: NodeLoad) -> NodeDocument:
+    node, taints, published = load.node, list(map(str, load.node.taints)), _devices(load.published)
+    return NodeDocument(node.name, node.labels, node.unschedulable, taints, load.requested, node.allocatable, published)
 
 
-def _domain_document(value: str | None, group: list[NodeLoad]) -> dict[str, object]:
-    requested, allocatable = totals(group)
-    return {
-        "value": value,
-        "nodes": sorted(load.node.name for load in group),
-        "requested": requested,
-        "allocatable": allocatable,
-        "devices": [item.document() for item in summed(load.published for load in group)],
-        "emptiest": group[0].node.name,
-        "fullest": group[-1].node.name,
-    }
+def _domain_document(value: str | None, group: list[NodeLoad]) -> _Domain:
+    (requested, allocatable), names = totals(group), [load.node.name for load in group]
+    published = _devices(summed(load.published for load in group))
+    return _Domain(value, sorted(names), dict(requested), dict(allocatable), published, names[0], names[-1])
+
+
+def _devices(usages: Iterable[DeviceUsage]) -> list[_Devices]:
+    return [_Devices(it.driver, it.shared, it.allocated, it.total) for it in usages]

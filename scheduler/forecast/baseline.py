@@ -8,8 +8,10 @@ from itertools import chain
 from scheduler.eviction.clocks import Moment
 from scheduler.forecast.admission.quota import Quota, with_usage
 from scheduler.forecast.admission.references import References
+from scheduler.forecast.backlog import Backlog
 from scheduler.forecast.budgets import with_status
 from scheduler.forecast.scheduler_names import SchedulerNames
+from scheduler.model.pod import Pod
 from scheduler.model.storage import VolumeClaim
 from scheduler.placement.schedulers import Schedulers
 from scheduler.placement.state.budget_index import BudgetIndex
@@ -44,6 +46,7 @@ class Baseline:
         self.scheduler_names = SchedulerNames(
             cluster, schedulers.names, self.index.running_names(), self.now.timestamp() if is_live else None
         )
+        self.backlog = Backlog(cluster, schedulers, self.is_served)
         self.pods_created = 0  # For their UIDs.
 
         stored_claims = (claim for claim in cluster.records(VolumeClaim) if claim.version or claim.bound)
@@ -57,6 +60,9 @@ class Baseline:
         self._quotas: defaultdict[str, list[Quota]] = defaultdict(list)
         for quota in sorted(cluster.records(Quota), key=lambda quota: quota.name):
             self._quotas[quota.namespace].append(quota)
+
+    def is_served(self, pod: Pod) -> bool:
+        return not self.scheduler_names.why_unserved(pod.shape.scheduler_name)
 
     def quotas_in(self, namespace: str) -> list[Quota]:
         """As the table now has them."""

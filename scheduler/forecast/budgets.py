@@ -1,7 +1,7 @@
 """Disruption budgets, as their controller counts them and as the Eviction API judges them."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 
 from msgspec.structs import replace
 
@@ -64,8 +64,9 @@ class Budgets:
         changed, self._unwritten = self._unwritten, {}
         return [replace(self._before[uid], status=self._status(uid)) for uid in changed]
 
-    def impacts(self, blocked: Iterable[Pod]) -> Iterator[BudgetImpact]:
-        held = Counter(uid for pod in blocked for uid in self._covering(pod))
+    def impacts(self, blocked: Sequence[tuple[Pod, str]]) -> Iterator[BudgetImpact]:
+        held = Counter(uid for pod, _ in blocked for uid in self._covering(pod))
+        first = {uid: (pod, why) for pod, why in reversed(blocked) for uid in self._covering(pod)}
         leaving = self._evicted + self._deleted + held
         for budget in sorted(map(self._before.__getitem__, leaving), key=lambda item: (item.namespace, item.name)):
             status, count, is_broken = _status_of(budget), leaving[budget.uid], budget.uid in self._broken
@@ -76,7 +77,8 @@ class Budgets:
             else:
                 verdict = BudgetVerdict.HOLDS if count <= status.disruptions_allowed else BudgetVerdict.PACES
             healthy, needed = status.current_healthy, status.desired_healthy
-            yield BudgetImpact(budget, healthy, needed, status.disruptions_allowed, count, verdict, is_broken)
+            pod, why = first.get(budget.uid, (None, ""))
+            yield BudgetImpact(budget, healthy, needed, status.disruptions_allowed, count, verdict, is_broken, pod, why)
 
     def _covering(self, pod: Pod) -> list[str]:
         uids = [budget.uid for budget in self._index.covering(pod)]

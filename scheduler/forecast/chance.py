@@ -3,7 +3,8 @@
 from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
 
-from scheduler.forecast.result import Chance, Forecast, describe_harm
+from scheduler.forecast.harms import describe, tally
+from scheduler.forecast.result import Chance, Forecast
 
 MAX_REPLAYS = 40
 MIN_REPLAYS = 4
@@ -23,11 +24,11 @@ def replays_for(work: int) -> int:
 
 
 def differences(runs: Sequence[Forecast], has_ties: bool) -> Iterator[Chance]:
-    harms = [run.harms for run in runs]
+    harms = [tally(run.harms) for run in runs]
     for harm in dict.fromkeys(name for counts in harms for name in counts):
         amounts = [counts.get(harm, 0) for counts in harms]
         if (least := min(amounts)) != (most := max(amounts)):
-            yield Chance("harms", f"the harm: between {least:,} and {describe_harm(harm, most)}", harm, least, most)
+            yield Chance("harms", f"the harm: between {least:,} and {describe({harm: most})}", harm, least, most)
     if len({_removed(run) for run in runs}) > 1:
         yield Chance("pods", "which pods are removed, preempted or held back, and which wait")
     if has_ties or len({_nodes(run) for run in runs}) > 1:

@@ -22,3 +22,19 @@ class Change:
     pods: Sequence[Pod] = ()  # Created.
     scales: Mapping[WorkloadKey, int] = field(default_factory=dict)
     objects: Sequence[Record] = ()  # Other applied objects, such as claims and quotas. The table has them already.
+
+    def __add__(self, other: "Change") -> "Change":
+        """Both at once. Where both edit a node, the other has the last word."""
+        return Change(
+            list({node.name: node for node in (*self.nodes, *other.nodes)}.values()),
+            [*self.lost_nodes, *other.lost_nodes],
+            [*self.evictions, *other.evictions],
+            {**self.spared, **other.spared},
+            [*self.workloads, *other.workloads],
+            [*self.pods, *other.pods],
+            {**self.scales, **other.scales},
+            [*self.objects, *other.objects],
+        )
+
+
+NO_CHANGE = Change()

@@ -30,11 +30,8 @@ class ClaimBinder:
     def _catalog(self) -> Catalog:
         return self._cluster.state_of(VolumeState).catalog
 
-    def prepare(self, pod: Pod, new_claims: Iterable[VolumeClaim] = ()) -> None:
-        """Make the claims that do not exist yet, and bind those of the pod's that do not wait for a node."""
-        for claim in new_claims:
-            if claim.key not in self._catalog.claims:
-                self._put(claim)
+    def prepare(self, pod: Pod) -> None:
+        """Bind those of the pod's claims that do not wait for a node."""
         for claim in self._catalog.claims_of(pod) if pod.claims else ():
             if claim.bound or claim.terminating or claim.selected_node:
                 continue

@@ -3,44 +3,59 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cached_property
 from random import Random
 
-from scheduler.forecast import chance
+from msgspec.structs import replace
+
+from scheduler.forecast import bulk, chance
 from scheduler.forecast.baseline import Baseline
-from scheduler.forecast.change import Change
+from scheduler.forecast.change import NO_CHANGE, Change
+from scheduler.forecast.controllers.base import Controller
+from scheduler.forecast.harms import Accepted, Harm, HarmKind, describe, tally
 from scheduler.forecast.report import report
-from scheduler.forecast.result import Finding, FindingKind, Forecast, Unchecked
+from scheduler.forecast.result import Forecast, Origin, Unchecked
 from scheduler.forecast.simulation import Simulation
 from scheduler.forecast.unchecked import unchecked_in
+from scheduler.model.errors import UserError
+from scheduler.model.node import Node
 from scheduler.model.pod import Pod
 from scheduler.placement.state.what_if import WhatIf
+from scheduler.workloads.custom import CustomWorkload
 from scheduler.workloads.owners import WorkloadKey
-from scheduler.workloads.workload import Workload
+from scheduler.workloads.workload import Workload, fields_of
 
 
 class Forecaster:
     """Plays changes through admission, the controllers and the schedulers. Change its table only through it."""
 
-    def __init__(self, baseline: Baseline, unchecked: list[Unchecked]) -> None:
-        """`unchecked` is what the input leaves out. Every forecast repeats it."""
-        self.cluster, self.schedulers = baseline.cluster, baseline.schedulers
+    def __init__(self, baseline: Baseline, manifests: Change, unread: list[Unchecked], accepted: Accepted) -> None:
+        """`manifests` is part of every change until one has been applied. Every forecast repeats `unread`."""
+        self.cluster, self.schedulers, self.index = baseline.cluster, baseline.schedulers, baseline.index
+        self.manifests, self.accepted = manifests, accepted
         self.on_bound: Callable[[], None] = lambda: None  # For a progress line.
-        self.unchecked = unchecked
-        self._baseline, self._index = baseline, baseline.index
+        self._baseline, self._unread, self._unchecked = baseline, unread, dict.fromkeys(unread)
         self._short: defaultdict[str, list[WorkloadKey]] = defaultdict(list)
-        for finding in self._shortfalls(lambda key: bool(baseline.quotas_in(key.namespace))):
-            self._short[finding.workload.namespace].append(finding.workload)
+        for harm in self._shortfalls(lambda key: bool(baseline.quotas_in(key.namespace))):
+            self._short[harm.workload.namespace].append(harm.workload)
 
-    def ask(self, change: Change, *, preempts: bool = True, replay: bool = True) -> Forecast:
+    @property
+    def unchecked(self) -> list[Unchecked]:
+        """By any forecast so far."""
+        return list(self._unchecked)
+
+    def ask(
+        self, change: Change = NO_CHANGE, *, preempts: bool = True, replay: bool = True, counts: bool = False
+    ) -> Forecast:
         """The table is left as it was. If chance decides whether there is harm, the answer is a run with harm."""
         with self.what_if():
-            run, first = self._play(change, None, preempts)
-            replay = replay and run.pod_events > 0
-            replays = chance.replays_for(run.work) if replay else 0
+            run, first = self._play(change, None, preempts, counts=counts)
+            replay = replay and run.pod_events + len(first.counted) > 0
+            replays = chance.replays_for(run.work + len(first.counted)) if replay else 0
         runs = [first]
         for seed in range(replays):
             with self.what_if():
-                runs.append(self._play(change, Random(seed), preempts)[1])
+                runs.append(self._play(change, Random(seed), preempts, counts=counts)[1])
         shown = next((forecast for forecast in runs if forecast.harms), first)
         if replays and run.has_daemon_race:
             with self.what_if():
@@ -50,33 +65,72 @@ class Forecaster:
             shown.chance.append(chance.NOT_REPLAYED)
         return shown
 
-    def apply(self, change: Change, *, preempts: bool = True) -> Forecast:
-        """One run, whose outcome stays in the table."""
-        run, forecast = self._play(change, None, preempts)
-        forecast.chance = list(chance.differences([forecast], run.has_ties))
+    def apply(self, change: Change = NO_CHANGE, *, preempts: bool = True, counts: bool = False) -> Forecast:
+        """One run, whose outcome stays in the table. `counts` is for who needs no list of where each pod lands."""
+        run, forecast = self._play(change, None, preempts, counts=counts)
+        forecast.chance = [chance.TIES] if run.has_ties else []
         return forecast
 
     @contextmanager
     def what_if(self) -> Iterator[None]:
         """Whatever is applied within is rolled back at the end. These can be nested."""
-        with WhatIf(self.cluster), self._index.what_if():
-            yield
+        backlog = self._baseline.backlog
+        before = self.manifests, backlog.asleep
+        try:
+            with WhatIf(self.cluster), self.index.what_if():
+                yield
+        finally:
+            self.manifests, backlog.asleep = before
 
-    def workload(self, key: WorkloadKey) -> Workload | None:
-        return self._index.objects.get(key)
+    @contextmanager
+    def after_manifests(self) -> Iterator[Forecast]:
+        """A what-if in which the manifests have been applied, and the waiting pods that fit have been placed."""
+        with self.what_if():
+            forecast = self.apply()
+            if forecast.harms:
+                message = f"the harm that the new manifests do by themselves ({describe(tally(forecast.harms))})"
+                self._unchecked[Unchecked("manifests", "new manifests", f"{message}, which `plan` shows")] = None
+            yield forecast
+
+    def nodes(self) -> list[Node]:
+        """As the manifests leave them."""
+        return list(
+            {node.name: node for node in (*filter(None, self.cluster.nodes.nodes), *self.manifests.nodes)}.values()
+        )
 
     def pods_of(self, key: WorkloadKey) -> list[Pod]:
         """Those that are neither finished nor terminating."""
-        return list(self._index.pods(key).values())
+        return list(self.index.pods(key).values())
 
     def replicas(self, key: WorkloadKey) -> int | None:
         """None if neither the workload nor any pod of it is known."""
-        return self._index.replicas(key) if key in self._index.objects or self._index.pods(key) else None
+        return self.index.replicas(key) if key in self.index.objects or self.index.pods(key) else None
 
     def why_unserved(self, pod: Pod) -> str:
         return self._baseline.scheduler_names.why_unserved(pod.shape.scheduler_name)
 
-    def never_created(self) -> list[Finding]:
+    def count_replicas(self, pod: Pod) -> int:
+        """Within a what-if: takes the room of most of the pods that fit like this new one, and gives their number."""
+        key = self.index.key_of(pod)
+        fields = fields_of(self.index.objects.get(key))
+        most = fields.wanted(key.kind, 2**31) - len(self.index.pods(key))
+        return 0 if fields.spec.of_pods.template.spec.node_name else bulk.count_replicas(self._baseline, pod, most)
+
+    def make_pods(self, workload: Workload, count: int) -> tuple[list[Pod], str]:
+        """The next pods that its controller would make, and why admission would refuse one. Their claims stay."""
+        run, key, refusal = self._sketch, workload.key, ""
+        if isinstance(workload, CustomWorkload):
+            controller = Controller(run.api, key)
+        else:
+            controller = run.controller(key, None if workload is self.index.objects.get(key) else workload)
+        for number in range(count):
+            template = controller.next_template() or controller.template_of(workload).numbered(number)
+            if not template.pod.shape.images:
+                raise UserError(f"{workload.item}: {template.refusal}")
+            refusal = run.api.create(key, template, Origin.NEW, regardless=True) or refusal
+        return [replace(pod, created=None) for pod in run.api.unqueued[-count:]], refusal
+
+    def never_created(self) -> list[Harm]:
         """The pods that stored workloads lack now and cannot create."""
         baseline = self._baseline
 
@@ -86,8 +140,13 @@ class Forecaster:
 
         return self._shortfalls(may_be_held)
 
-    def _shortfalls(self, is_wanted: Callable[[WorkloadKey], bool]) -> list[Finding]:
-        index = self._index
+    @cached_property
+    def _sketch(self) -> Simulation:
+        """A run that is never played."""
+        return Simulation(self._baseline, {})
+
+    def _shortfalls(self, is_wanted: Callable[[WorkloadKey], bool]) -> list[Harm]:
+        index = self.index
         keys = [key for key in index.objects if is_wanted(key) and index.is_top_level(key)]
         if not keys:
             return []
@@ -98,16 +157,22 @@ class Forecaster:
                 controller.look_again()
                 controller.reconcile()
             return [
-                Finding(FindingKind.NEVER_CREATED, it.key, it.missing, it.why_missing())
+                Harm(HarmKind.NEVER_CREATED, it.key, it.why_missing(), it.missing)
                 for it in controllers
                 if it.missing and it.why_missing()
             ]
 
     def _play(
-        self, change: Change, rng: Random | None, preempts: bool, *, daemons_first: bool = True
+        self, change: Change, rng: Random | None, preempts: bool, *, counts: bool = False, daemons_first: bool = True
     ) -> tuple[Simulation, Forecast]:
         run = Simulation(self._baseline, self._short, rng, preempts=preempts, on_bound=self.on_bound)
+        counted: list[Pod] = []
+        if counts and self.manifests is NO_CHANGE:
+            change, counted = bulk.count_replacements(self._baseline, change, run.makes_like)
+        change, self.manifests = self.manifests + change, NO_CHANGE
         run.play(change, daemons_first=daemons_first)
-        forecast = report(run, change)
-        forecast.unchecked = [*self.unchecked, *unchecked_in(run, change)]
+        forecast = report(run, change, self.accepted)
+        forecast.counted = counted
+        forecast.unchecked = [*self._unread, *unchecked_in(run, change), *([bulk.COUNTED] if counted else [])]
+        self._unchecked |= dict.fromkeys(forecast.unchecked)
         return run, forecast

@@ -3,12 +3,12 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
-from scheduler.forecast.result import Finding, FindingKind, Placement
+from scheduler.forecast.harms import Harm, HarmKind
+from scheduler.forecast.result import Placement
 from scheduler.model.gang import GangKey, PodGroup, gang_of
 from scheduler.model.pod import Pod
 from scheduler.placement.state.cluster import Cluster
 from scheduler.placement.state.pod_groups import PodGroupIndex
-from scheduler.workloads.fields import fields_of
 from scheduler.workloads.workload import Workload
 
 _ORDERED = (
@@ -27,13 +27,13 @@ def why_gang_cannot_start(cluster: Cluster, workload: Workload, others: Iterable
     return _shortfall(cluster, pod, gang, members + sum(gang_of(it) == gang for it in outside), workload)
 
 
-def incomplete_gangs(cluster: Cluster, pending: Iterable[tuple[Placement, Workload | None]]) -> Iterator[Finding]:
+def incomplete_gangs(cluster: Cluster, pending: Iterable[tuple[Placement, Workload | None]]) -> Iterator[Harm]:
     """Judged once the controllers have done all that they will."""
     first = {gang: item for item in reversed(list(pending)) if (gang := gang_of(item[0].pod))}
     members = Counter(map(gang_of, cluster.gang_members.values() if first else ()))
     for gang, (placement, workload) in first.items():
         if message := _shortfall(cluster, placement.pod, gang, members[gang], workload):
-            yield Finding(FindingKind.INCOMPLETE_GANG, placement.workload, 1, message)
+            yield Harm(HarmKind.INCOMPLETE_GANG, placement.workload, message)
 
 
 def _shortfall(cluster: Cluster, pod: Pod, gang: GangKey, members: int, workload: Workload | None) -> str:
@@ -49,4 +49,4 @@ def _shortfall(cluster: Cluster, pod: Pod, gang: GangKey, members: int, workload
 
 
 def _is_ordered(workload: Workload) -> bool:
-    return workload.kind == "StatefulSet" and fields_of(workload).spec.pod_management_policy != "Parallel"
+    return workload.kind == "StatefulSet" and workload.fields.spec.pod_management_policy != "Parallel"

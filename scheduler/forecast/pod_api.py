@@ -24,6 +24,7 @@ from scheduler.workloads.owners import WorkloadKey, is_ready
 from scheduler.workloads.pod_templates import PodTemplate
 
 MAX_NEW_PODS = 150_000  # As many as Kubernetes supports in one cluster.
+MAX_NEW_CLAIMS = 150_000
 
 # The controllers of these wait until a terminating pod is gone. The others replace it at once.
 _AWAIT_TERMINATION = ("StatefulSet", "DaemonSet")
@@ -50,13 +51,25 @@ class PodApi:
         self.put = scheduler.put
         self._scheduler, self._observer = scheduler, observer
         self._created: dict[str, Placement] = {}  # Those that were deleted again too.
+        self._claims_made = 0
         self._never_ready: set[str] = set()
         self._never_gone: dict[str, str] = {}  # By namespace and name: why a pod keeps its name taken.
 
-    def create(self, key: WorkloadKey, template: PodTemplate, origin: Origin, replaces: Pod | None = None) -> str:
-        """Returns why the pod is refused, if it is."""
+    def create(
+        self,
+        key: WorkloadKey,
+        template: PodTemplate,
+        origin: Origin,
+        replaces: Pod | None = None,
+        *,
+        regardless: bool = False,
+    ) -> str:
+        """Returns why the pod is refused, if it is. `regardless` creates it even so."""
         if len(self.placements) >= MAX_NEW_PODS + len(self.cluster.unbound):
             raise UserError(f"{key}: a plan may have at most {MAX_NEW_PODS:,} new pods")
+        self._claims_made += 0 if replaces else len(template.claims) + len(template.pod.device_claims)
+        if self._claims_made > MAX_NEW_CLAIMS:
+            raise UserError(f"{key}: a plan may have at most {MAX_NEW_CLAIMS:,} new claims")
         self.baseline.pods_created += 1
         uid = template.pod.uid or f"new {self.baseline.pods_created:09}"
         pod = replace(template.pod, uid=uid, created=self.baseline.now)
@@ -64,7 +77,7 @@ class PodApi:
         lasting = (claim for claim in template.claims if claim.name not in ephemeral)
         refusal = template.refusal or self._never_gone.get(pod.key, "")
         refusal = refusal or next(filter(None, map(self.create_claim, lasting)), "") or self.quotas.admit(pod)
-        if refusal:
+        if refusal and not regardless:
             return refusal
         pod = self._with_device_claims(pod)
         placement = Placement(pod, key, Origin.REPLACEMENT if replaces else origin, replaces)
@@ -80,7 +93,7 @@ class PodApi:
         self.unqueued.append(pod)
         self.index.note_owner(key, pod)
         self._update(key, None, pod)
-        return ""
+        return refusal
 
     def note_waiting(self, pod: Pod) -> None:
         """For a pod that was unbound before the change. The change may have brought what its claims lack."""

@@ -6,23 +6,21 @@ from collections.abc import Iterator
 from scheduler.forecast.change import Change
 from scheduler.forecast.claims import claim_notes, released_volumes
 from scheduler.forecast.gangs import incomplete_gangs
-from scheduler.forecast.result import (
-    Finding,
-    FindingKind,
-    Forecast,
-    Origin,
-    Placement,
-    PlacementOutcome,
-    PodImpact,
-)
+from scheduler.forecast.harms import Accepted, Caution, Harm, HarmKind
+from scheduler.forecast.result import Forecast, Origin, Placement, PlacementOutcome, PodImpact
 from scheduler.forecast.simulation import Simulation
 from scheduler.model.pod import Pod
 from scheduler.model.storage import Volume
 from scheduler.placement.rules.taint_toleration import untolerated
 from scheduler.workloads.owners import WorkloadKey, by_name, is_bare, is_daemon, workload_of
 
+_UNPLACED = {
+    PlacementOutcome.PENDING: (HarmKind.PENDING, "would stay Pending"),
+    PlacementOutcome.UNKNOWN: (HarmKind.UNKNOWN, "cannot be judged"),
+}
 
-def report(run: Simulation, change: Change) -> Forecast:
+
+def report(run: Simulation, change: Change, accepted: Accepted) -> Forecast:
     """The table must still be as the run left it."""
     api = run.api
     held = [current for pods in run.held.values() for pod in pods if (current := api.current(pod))]
@@ -32,16 +30,18 @@ def report(run: Simulation, change: Change) -> Forecast:
         if pod.uid in impacts:
             impacts[pod.uid] = PodImpact(pod, 0, f"deleted by its {workload_of(pod).kind}")
     adds_nodes = None in run.nodes_before.values()
+    if adds_nodes:
+        run.scheduler.tell_of_sleepers()
     placements = [placement for placement in api.placements.values() if _is_news(run, placement, adds_nodes)]
     unplaced = [it for it in placements if it.outcome is PlacementOutcome.PENDING and not it.message]
     released = released_volumes(run.cluster) if any(it.pod.claims for it in unplaced) else []
     for placement in unplaced:
         placement.outcome, placement.message = _why_unplaced(run, placement.pod, released)
-    return Forecast(
+    forecast = Forecast(
         change,
         impacts=list(impacts.values()),
         placements=placements,
-        budgets=list(api.budgets.impacts(held)),
+        budgets=list(api.budgets.impacts(blocked)),
         blocked=blocked,
         lost=list(filter(is_bare, run.disrupted)),
         superseded=api.superseded,
@@ -49,6 +49,31 @@ def report(run: Simulation, change: Change) -> Forecast:
         unmade_claims=api.claims.provisioned,
         may_return=sum(_may_return(run, impacts[pod.uid]) for pod in run.disrupted),
     )
+    for harm in _harms(forecast):
+        (forecast.accepted if harm.kind in accepted else forecast.harms).append(harm)
+    return forecast
+
+
+def _harms(forecast: Forecast) -> Iterator[Harm]:
+    for it in forecast.budgets:
+        key = WorkloadKey(it.budget.namespace, "PodDisruptionBudget", it.budget.name)
+        if it.held:
+            yield Harm(HarmKind.BLOCKING_BUDGET, key, it.why_held, pod=it.held)
+        if it.is_broken:
+            yield Harm(HarmKind.BROKEN_BUDGET, key, f"it allows {it.allowed:,} to go, and would lose {it.leaving:,}")
+    for pod in forecast.lost:
+        yield Harm(HarmKind.LOST, workload_of(pod), "it has no controller, so nothing brings it back", pod=pod)
+    for impact in forecast.impacts:
+        if impact.preempted:
+            yield Harm(HarmKind.PREEMPTED, workload_of(impact.pod), f"it would be {impact.why}", pod=impact.pod)
+    for new in forecast.placements:
+        pod, subject = new.replaces or new.pod, "its replacement" if new.replaces else "it"
+        if new.evicted_after is not None:
+            yield Harm(HarmKind.EVICTED_AGAIN, new.workload, f"{subject} would be evicted from {new.node}", pod=pod)
+        elif new.origin is not Origin.WAITING and new.outcome in _UNPLACED:
+            kind, fate = _UNPLACED[new.outcome]
+            yield Harm(kind, new.workload, f"{subject} {fate}: {new.message}", pod=pod)
+    yield from (finding for finding in forecast.findings if isinstance(finding, Harm))
 
 
 def _is_news(run: Simulation, placement: Placement, adds_nodes: bool) -> bool:
@@ -71,7 +96,7 @@ def _why_unplaced(run: Simulation, pod: Pod, released: list[Volume]) -> tuple[Pl
     return PlacementOutcome.PENDING, " ".join([diagnosis.message if diagnosis else "", *notes]).strip()
 
 
-def _findings(run: Simulation, placements: list[Placement]) -> Iterator[Finding]:
+def _findings(run: Simulation, placements: list[Placement]) -> Iterator[Harm | Caution]:
     yield from run.findings
     for controller in run.controllers.values():
         yield from controller.findings()
@@ -83,22 +108,26 @@ def _findings(run: Simulation, placements: list[Placement]) -> Iterator[Finding]
 
     why_unserved = run.baseline.scheduler_names.why_unserved
     unserved = ((it.workload, why_unserved(it.pod.shape.scheduler_name)) for it in pending if not it.pod.node_name)
-    yield from _by_workload(FindingKind.UNSERVED_SCHEDULER, (item for item in unserved if item[1]))
+    yield from _by_workload(HarmKind.UNSERVED_SCHEDULER, (item for item in unserved if item[1]))
     unstarted = ((it.workload, it.message) for it in placements if it.pod.uid in run.api.unstarted)
-    yield from _by_workload(FindingKind.CANNOT_START, unstarted)
+    yield from _by_workload(HarmKind.CANNOT_START, unstarted)
     with_data = (pod for pod in run.disrupted if pod.empty_dir and not is_daemon(pod))
     yield from _by_workload(
-        FindingKind.EMPTY_DIR_LOST, ((workload_of(pod), "the data in its emptyDir is lost") for pod in with_data)
+        HarmKind.EMPTY_DIR_LOST, ((workload_of(pod), "the data in its emptyDir is lost") for pod in with_data)
     )
-    yield from _by_workload(FindingKind.BROKEN_SELECTOR, _broken_selectors(run))
+    yield from _by_workload("brokenSelector", _broken_selectors(run))
 
 
-def _by_workload(kind: FindingKind, pods: Iterator[tuple[WorkloadKey, str]]) -> Iterator[Finding]:
+def _by_workload(kind: str, pods: Iterator[tuple[WorkloadKey, str]]) -> Iterator[Harm | Caution]:
     """From each pod's workload and message."""
     listed = list(pods)
     messages = dict(reversed(listed))
     for key, count in Counter(key for key, _ in listed).items():
-        yield Finding(kind, key, count, messages[key])
+        yield (
+            Harm(kind, key, messages[key], count)
+            if isinstance(kind, HarmKind)
+            else Caution(kind, key, messages[key], count)
+        )
 
 
 def _broken_selectors(run: Simulation) -> Iterator[tuple[WorkloadKey, str]]:

@@ -1,34 +1,16 @@
 """A forecast's answer."""
 
-from collections import Counter
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from scheduler.forecast.change import Change
+from scheduler.forecast.harms import Caution, Harm, HarmKind
 from scheduler.model.groups import Budget
 from scheduler.model.pod import Pod
 from scheduler.model.taints import Taint
 from scheduler.workloads.owners import WorkloadKey
-
-_HARMS = {
-    "brokenBudgets": ("budget", "broken"),
-    "blockingBudgets": ("budget", "in the way"),
-    "lost": ("bare pod", "lost for good"),
-    "preempted": ("pod", "preempted"),
-    "pending": ("pod", "left Pending"),
-    "unknown": ("pod", "that podberth cannot judge"),
-    "evictedAgain": ("pod", "placed only to be evicted"),
-    "neverCreated": ("pod", "never created"),
-    "stalledRollouts": ("rollout", "stalled"),
-    "cannotStart": ("pod", "unable to mount a volume"),
-    "emptyDirLost": ("pod", "losing emptyDir data"),
-    "failedJobs": ("Job", "failed"),
-    "strandedDaemonSets": ("DaemonSet", "stranded"),
-    "daemonSetsWithoutNode": ("DaemonSet", "with no node"),
-    "unservedScheduler": ("pod", "with no scheduler"),
-    "incompleteGangs": ("gang", "never complete"),
-}
 
 
 @dataclass(frozen=True, slots=True)
@@ -95,40 +77,11 @@ class BudgetImpact:
     leaving: int  # The Ready pods that leave, and any that it holds back.
     verdict: BudgetVerdict
     is_broken: bool  # One that blocks evictions can also lose pods to a taint or a preemption.
+    held: Pod | None  # One of the pods that it holds back.
+    why_held: str
 
 
-class FindingKind(StrEnum):
-    NEVER_CREATED = "neverCreated"
-    STALLED_ROLLOUT = "stalledRollouts"
-    CANNOT_START = "cannotStart"
-    EMPTY_DIR_LOST = "emptyDirLost"
-    FAILED_JOB = "failedJobs"
-    STRANDED_DAEMON_SET = "strandedDaemonSets"
-    DAEMON_SET_WITHOUT_NODE = "daemonSetsWithoutNode"
-    UNSERVED_SCHEDULER = "unservedScheduler"
-    INCOMPLETE_GANG = "incompleteGangs"
-    BROKEN_SELECTOR = "brokenSelector"
-    DAEMON_POD_REMOVED = "daemonPodRemoved"
-    IMMUTABLE_TEMPLATE = "immutableTemplate"
-
-
-_WARNINGS = (FindingKind.BROKEN_SELECTOR, FindingKind.DAEMON_POD_REMOVED, FindingKind.IMMUTABLE_TEMPLATE)
-
-
-class Finding(NamedTuple):
-    """A harm to one workload, or a warning about it."""
-
-    kind: FindingKind
-    workload: WorkloadKey
-    count: int  # type: ignore[assignment]  # Of pods, or 1 for what befalls the workload as a whole.
-    message: str
-
-    @property
-    def is_harm(self) -> bool:
-        return self.kind not in _WARNINGS
-
-
-class Unchecked(NamedTuple):
+class Unchecked(Struct, frozen=True):
     """Something that could make the forecast wrong, and that it did not look into."""
 
     kind: str
@@ -136,12 +89,12 @@ class Unchecked(NamedTuple):
     message: str
 
 
-class Chance(NamedTuple):
+class Chance(Struct, frozen=True):
     """A part of the forecast that can turn out otherwise."""
 
     kind: str
     message: str
-    harm: str | None = None  # A key of `harms`, with the least and the most of it that any run had.
+    harm: HarmKind | None = None  # With the least and the most of it that any run had.
     least: int | None = None
     most: int | None = None
 
@@ -157,7 +110,10 @@ class Forecast:
     blocked: list[tuple[Pod, str]] = field(default_factory=list)  # Evictions that are never allowed, and why.
     lost: list[Pod] = field(default_factory=list)  # They leave, and no controller makes them again.
     superseded: list[Pod] = field(default_factory=list)  # Their own controller deletes them.
-    findings: list[Finding] = field(default_factory=list)
+    counted: list[Pod] = field(default_factory=list)  # They leave and are replaced, and are in no other list.
+    findings: list[Harm | Caution] = field(default_factory=list)  # What the lists above do not show.
+    harms: list[Harm] = field(default_factory=list)  # Of all these lists, but for the accepted.
+    accepted: list[Harm] = field(default_factory=list)
     unchecked: list[Unchecked] = field(default_factory=list)
     chance: list[Chance] = field(default_factory=list)
     unmade_claims: int = 0  # New claims that are taken to get a volume at once, in reach of their pod.
@@ -168,25 +124,5 @@ class Forecast:
         return [impact for impact in self.impacts if impact.seconds is not None]
 
     @property
-    def harms(self) -> dict[str, int]:
-        """How much there is of each kind of harm that there is any of."""
-        verdicts = [impact.verdict for impact in self.budgets]
-        outcomes = [placement.outcome for placement in self.placements if placement.origin is not Origin.WAITING]
-        counts = Counter(
-            brokenBudgets=sum(impact.is_broken for impact in self.budgets),
-            blockingBudgets=verdicts.count(BudgetVerdict.BLOCKS),
-            lost=len(self.lost),
-            preempted=sum(impact.preempted for impact in self.impacts),
-            pending=outcomes.count(PlacementOutcome.PENDING),
-            unknown=outcomes.count(PlacementOutcome.UNKNOWN),
-            evictedAgain=sum(placement.evicted_after is not None for placement in self.placements),
-        )
-        for finding in self.findings:
-            counts[finding.kind.value] += finding.count * finding.is_harm
-        return dict(+counts)
-
-
-def describe_harm(kind: str, count: int) -> str:
-    """`2 pods left Pending`, for a key of `harms`."""
-    noun, state = _HARMS[kind]
-    return f"{count:,} {noun}{'' if count == 1 else 's'} {state}"
+    def has_cautions(self) -> bool:
+        return bool(self.may_return) or any(isinstance(finding, Caution) for finding in self.findings)

@@ -1,7 +1,6 @@
 """The scheduler's part of a forecast: `run`'s own scheduler, with Bindings and deletions that take no time."""
 
-import math
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from functools import cache
 from random import Random
 from typing import NamedTuple
@@ -9,15 +8,17 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from scheduler.advice.message import unschedulable_message
+from scheduler.forecast.baseline import Baseline
+from scheduler.model.gang import GangKey
 from scheduler.model.kinds import Record
+from scheduler.model.node import Node
 from scheduler.model.pod import Pod
 from scheduler.placement.cycle import EXPENDABLE_NOTE, Cycle
 from scheduler.placement.outcomes import Booking, GangBooking, Rejection
 from scheduler.placement.preemption.gang_losses import BrokenGang
-from scheduler.placement.queue import Diagnosis
+from scheduler.placement.queue import Diagnosis, QueuedPod
 from scheduler.placement.scheduler import Scheduler
-from scheduler.placement.schedulers import Schedulers
-from scheduler.placement.state.cluster import Cluster
+from scheduler.workloads.owners import by_name
 
 
 class Bound(NamedTuple):
@@ -35,38 +36,62 @@ class Preempted(NamedTuple):
 class InstantScheduler:
     """Places the pods of every scheduler, each by its own rules. Meanwhile, change the table only through it."""
 
-    def __init__(
-        self,
-        cluster: Cluster,
-        schedulers: Schedulers,
-        rng: Random | None = None,
-        *,
-        preempts: bool = True,
-        serves: Callable[[Pod], bool] = lambda pod: True,
-    ) -> None:
-        """The table's unbound pods are queued, oldest first. Those that `serves` leaves out are never placed."""
-        self.cluster = cluster
+    def __init__(self, baseline: Baseline, rng: Random | None, *, preempts: bool) -> None:
+        self.cluster, self._backlog = baseline.cluster, baseline.backlog
         # Messages are costly and mostly outdated by the end, so `why_pending` words them on demand.
-        self._scheduler = Scheduler(cluster, schedulers, rng or Random(0), lambda decision: "", places=serves)
+        self._scheduler = Scheduler(
+            self.cluster, baseline.schedulers, rng or Random(0), lambda decision: "", places=baseline.is_served
+        )
         self._scheduler.preempts = preempts
         if rng:
             self._scheduler.state.victims.tie_break = cache(lambda name: str(rng.random()))
+        self.woken = 0  # How many pods from before the run it has looked at.
+        self._on_woken: Callable[[Pod], None] = lambda pod: None
+        self._opened: set[str] = set()  # The nodes that have gained, since the backlog was last asked.
         self._now = 0.0
         self._diagnoses: dict[Hashable, tuple[int, Diagnosis | None]] = {}
-        waiting = [pod for pod in cluster.unbound.values() if self._scheduler.is_ours_to_place(pod)]
-        for pod in sorted(waiting, key=lambda pod: (pod.created.timestamp() if pod.created else math.inf, pod.key)):
-            self._scheduler.queue.put(pod, 0, failed_before=False)
+
+    def queue_waiting(self, on_woken: Callable[[Pod], None]) -> None:
+        """The table's unbound pods: at once, or when a node opens to them. `on_woken` is told of each."""
+        self._on_woken = on_woken
+        self._wake(self.cluster.unbound.keys() - self._backlog.asleep)
+
+    def awake(self) -> list[Pod]:
+        """The unbound pods that may find a node."""
+        self._wake_backlog()
+        return by_name(map(self.cluster.unbound.__getitem__, self.cluster.unbound.keys() - self._backlog.asleep))
+
+    def tell_of_sleepers(self) -> None:
+        """Once the run is over: tells of the pods that it never looked at."""
+        for pod in self._unbound(self._backlog.asleep):
+            self._on_woken(pod)
+
+    def whole_gangs(self) -> dict[GangKey, int]:
+        """The running gangs that have their minimum, and that minimum."""
+        groups = self._scheduler.state.pod_groups
+        minimums = ((gang, groups.quorum(gang).minimum) for gang in groups.gangs.values() if gang.bound)
+        return {gang.key: minimum for gang, minimum in minimums if 1 < minimum <= gang.placed}
+
+    def is_short(self, key: GangKey) -> bool:
+        groups = self._scheduler.state.pod_groups
+        return key not in groups.gangs or groups.is_short(groups.gangs[key])
 
     def put(self, record: Record) -> None:
+        if isinstance(record, Node):
+            self._opened.add(record.name)
+        elif isinstance(record, Pod) and not record.node_name:
+            self._wake_backlog()  # They are older.
         self._scheduler.put(record, self._now)
 
     def remove(self, record: Record) -> None:
+        if isinstance(record, Pod) and record.node_name:
+            self._opened.add(record.node_name)
         self._scheduler.remove(record, self._now)
 
     def run(self) -> Iterator[Bound | Preempted]:
         """Until nothing more can be placed. The caller may `put` and `remove` between two results, or stop."""
         scheduler = self._scheduler
-        while scheduler.busy or scheduler.queue.resting:
+        while self._wake_backlog() or scheduler.busy or scheduler.queue.resting:
             if not scheduler.busy:
                 self._now = scheduler.queue.next_retry()
             outcome = scheduler.step(self._now)
@@ -89,6 +114,27 @@ class InstantScheduler:
                 diagnosis = diagnosis._replace(message=f"{diagnosis.message} {EXPENDABLE_NOTE}")
             known = self._diagnoses[key] = self.cluster.generation, diagnosis
         return known[1]
+
+    def _wake_backlog(self) -> bool:
+        if not self._opened:
+            return False
+        names, self._opened = self._opened, set()
+        return self._wake(self._backlog.opened(names))
+
+    def _wake(self, uids: Iterable[str]) -> bool:
+        """They go ahead of the run's own pods, the oldest first."""
+        pods, queue = self._unbound(uids), self._scheduler.queue
+        queued = [pod for pod in pods if self._scheduler.is_ours_to_place(pod) and pod.uid not in queue]
+        ages = {pod.uid: int(pod.created.timestamp()) - 2**40 if pod.created else -1 for pod in queued}
+        for pod in sorted(queued, key=lambda pod: ages[pod.uid]):
+            queue.readmit(QueuedPod(pod, (False, ages[pod.uid]), 0))
+        self.woken += len(pods)
+        for pod in pods:
+            self._on_woken(pod)
+        return bool(queued)
+
+    def _unbound(self, uids: Iterable[str]) -> list[Pod]:
+        return by_name(pod for uid in uids if (pod := self.cluster.unbound.get(uid)) and not pod.terminating)
 
     def _bind(self, bookings: list[Booking]) -> list[Bound]:
         cluster, bound = self.cluster, []

@@ -15,13 +15,15 @@ from scheduler.forecast.controllers.deployment import DeploymentController
 from scheduler.forecast.controllers.job import JobController
 from scheduler.forecast.controllers.replica_set import ReplicaSetController
 from scheduler.forecast.controllers.stateful_set import StatefulSetController
+from scheduler.forecast.harms import Harm, HarmKind
 from scheduler.forecast.pod_api import PodApi
 from scheduler.forecast.races import Races
-from scheduler.forecast.result import Finding, FindingKind, Origin, PodImpact
+from scheduler.forecast.result import Origin, PodImpact
 from scheduler.forecast.scheduling import Bound, InstantScheduler
 from scheduler.forecast.taint_manager import under_taints
 from scheduler.model.devices import DeviceTaintRule, ResourceSlice
 from scheduler.model.errors import UserError
+from scheduler.model.gang import gang_of
 from scheduler.model.node import Node
 from scheduler.model.pod import Pod
 from scheduler.model.storage import VolumeClaim
@@ -29,7 +31,6 @@ from scheduler.model.taints import Taint
 from scheduler.placement.rules.devices.controllers import device_evictions
 from scheduler.workloads.custom import CustomWorkload
 from scheduler.workloads.fields import TemplateSpec
-from scheduler.workloads.index import key_of_workload
 from scheduler.workloads.owners import WorkloadKey, by_name, is_daemon, is_ready, workload_of
 from scheduler.workloads.pod_templates import PodTemplate
 from scheduler.workloads.workload import Workload
@@ -60,31 +61,25 @@ class Simulation:
     ) -> None:
         """`short` has, by namespace, the workloads that a quota already keeps from creating pods."""
         self.baseline, self.cluster = baseline, baseline.cluster
-        why_unserved = baseline.scheduler_names.why_unserved
-        self.scheduler = InstantScheduler(
-            self.cluster,
-            baseline.schedulers,
-            rng,
-            preempts=preempts,
-            serves=lambda pod: not why_unserved(pod.shape.scheduler_name),
-        )
+        self.scheduler = InstantScheduler(baseline, rng, preempts=preempts)
         self.api = PodApi(baseline, self.scheduler, self._observe, rng)
         self.controllers: dict[WorkloadKey, Controller] = {}
         self.nodes_before: dict[str, Node | None] = {}
         self.impacts: dict[str, PodImpact] = {}  # By UID.
         self.disrupted: list[Pod] = []  # The pods from before the change that were evicted, preempted or lost.
         self.held: dict[Hashable, list[Pod]] = {}  # Evictions yet to be allowed, in rows that budgets treat alike.
-        self.findings: list[Finding] = []
+        self.findings: list[Harm] = []
         self.pod_events = 0
         self.has_ties = False
         self.has_daemon_race = False  # Whether waiting pods were made to wait for new DaemonSet pods.
         self._short, self._races, self._on_bound = dict(short), Races(rng), on_bound
+        self._whole_gangs = self.scheduler.whole_gangs()
         self._dirty: dict[WorkloadKey, None] = {}
         self._due: list[Pod] = []  # Deleted as soon as the taint manager gets to them.
         self.api.has_grace_periods = self._races.has_grace_periods
 
     def play(self, change: Change, *, daemons_first: bool = True) -> None:
-        self._note_waiting_pods()
+        self.scheduler.queue_waiting(self.api.note_waiting)
         self._apply_manifests(change)
         self._change_nodes(change)
         for pod in self._races.shuffled(change.evictions):
@@ -115,7 +110,7 @@ class Simulation:
     def work(self) -> int:
         """What the run cost, in pod events. A pod or a node that is only looked at costs about a twentieth of one."""
         looked_at = len(self.impacts) + sum(controller.size for controller in self.controllers.values())
-        return self.pod_events + len(self.nodes_before) + len(self.cluster.unbound) + looked_at // 20
+        return self.pod_events + len(self.nodes_before) + self.scheduler.woken + looked_at // 20
 
     def controller(self, key: WorkloadKey, applied: Workload | None = None, scale: int | None = None) -> Controller:
         if key not in self.controllers:
@@ -126,10 +121,12 @@ class Simulation:
         self._dirty[key] = None
         return self.controllers[key]
 
-    def _note_waiting_pods(self) -> None:
-        for pod in by_name(self.cluster.unbound.values()):
-            if not pod.terminating:
-                self.api.note_waiting(pod)
+    def makes_like(self, pod: Pod) -> bool:
+        """Whether the pod's controller would replace it with one of the same needs."""
+        controller = self.controller(self.api.index.key_of(pod))
+        made = controller.next_template()
+        is_like = made and (made.pod.shape, made.pod.node_name, made.refusal) == (pod.shape, "", "")
+        return bool(is_like) and len(controller.pods) <= controller.replicas
 
     def _apply_manifests(self, change: Change) -> None:
         api = self.api
@@ -139,13 +136,13 @@ class Simulation:
             elif isinstance(record, VolumeClaim) and not record.bound and (refusal := api.quotas.admit(record)):
                 self.scheduler.remove(record)
                 key = WorkloadKey(record.namespace, "PersistentVolumeClaim", record.name)
-                self.findings.append(Finding(FindingKind.NEVER_CREATED, key, 1, refusal))
+                self.findings.append(Harm(HarmKind.NEVER_CREATED, key, refusal))
         for node in change.nodes:  # A new DaemonSet sees the nodes as they will be.
             self.nodes_before[node.name] = self.cluster.nodes.get(node.name)
             self.scheduler.put(node)
         custom: defaultdict[WorkloadKey, list[CustomWorkload]] = defaultdict(list)
         for workload in change.workloads:
-            key = key_of_workload(workload)
+            key = workload.key
             if isinstance(workload, CustomWorkload):
                 custom[key].append(workload)
             else:
@@ -165,7 +162,7 @@ class Simulation:
             if refusal := api.create(
                 workload_of(pod), PodTemplate(pod, refusal=references.why_refused(pod.namespace, named)), Origin.NEW
             ):
-                self.findings.append(Finding(FindingKind.NEVER_CREATED, workload_of(pod), 1, refusal))
+                self.findings.append(Harm(HarmKind.NEVER_CREATED, workload_of(pod), refusal))
 
     def _change_nodes(self, change: Change) -> None:
         for node in change.nodes:
@@ -207,7 +204,7 @@ class Simulation:
         if self.api.unqueued and before_waiting_pods:
             while self._delete_due():
                 pass
-            waiting = [pod for pod in by_name(self.cluster.unbound.values()) if not is_daemon(pod)]
+            waiting = [pod for pod in self.scheduler.awake() if not is_daemon(pod)]
             self.has_daemon_race = bool(waiting)
             for pod in waiting:
                 self.scheduler.remove(pod)
@@ -302,6 +299,9 @@ class Simulation:
             self.disrupted.append(current)
             self.api.budgets.note_disruption(current, evicted=evicted)
         self.api.delete(current)
+        if (gang := gang_of(current)) and gang in self._whole_gangs and self.scheduler.is_short(gang):
+            message = f"gang {gang.name} falls below its minimum of {self._whole_gangs.pop(gang):,} running pods"
+            self.findings.append(Harm(HarmKind.BROKEN_GANG, self.api.index.key_of(current), message, pod=current))
 
     def _observe(self, key: WorkloadKey, old: Pod | None, new: Pod | None) -> None:
         self.pod_events += 1

@@ -63,7 +63,7 @@ class Pod(Struct, frozen=True, gc=False):
     resize: Resize | None = None
     device_claims: tuple[PodDeviceClaim, ...] = ()
     image_volumes: tuple[str, ...] = ()
-    empty_dir: bool = False
+    empty_dir: bool = False  # It has one whose data would be missed.
     host_path: bool = False
     do_not_evict: str = ""  # The annotation by which it asks autoscalers and deschedulers to leave it alone.
     deletion_cost: int = 0  # A ReplicaSet that scales down deletes the cheapest first.
@@ -96,7 +96,7 @@ def read_pod(source: wire.Pod) -> Pod:
     metadata, spec, status = source.metadata, source.spec, source.status
     namespace, annotations = sys.intern(metadata.namespace or "default"), metadata.annotations
     shape = shared_shape(namespace, spec)
-    volumes = _read_volumes(metadata.name, spec.volumes) if spec.volumes else _NO_VOLUMES
+    volumes = _read_volumes(metadata.name, spec.volumes, annotations) if spec.volumes else _NO_VOLUMES
     claims, disks, image_volumes, empty_dir, host_path = volumes
     resize = read_resize(spec, status, shape.demand) if status.container_statuses or status.resources else None
     scheduled = not_scheduled = disruption = None
@@ -162,11 +162,16 @@ def _do_not_evict(annotations: wire.PodAnnotations) -> str:
     return "" if annotations.prefer_no_eviction is None else wire.PREFER_NO_EVICTION
 
 
+def _is_safe_to_lose(volume: str, annotations: wire.PodAnnotations | None) -> bool:
+    """As cluster-autoscaler reads its annotations."""
+    return bool(annotations and (annotations.safe_to_evict == "true" or volume in annotations.safe_volumes.split(",")))
+
+
 _Volumes = tuple[tuple[Claim, ...], tuple[Disk, ...], tuple[str, ...], bool, bool]
 _NO_VOLUMES: _Volumes = ((), (), (), False, False)
 
 
-def _read_volumes(pod_name: str, volumes: tuple[wire.Volume, ...]) -> _Volumes:
+def _read_volumes(pod_name: str, volumes: tuple[wire.Volume, ...], annotations: wire.PodAnnotations | None) -> _Volumes:
     claims, disks, images = [], [], []
     empty_dir = host_path = False
     for volume in volumes:
@@ -177,7 +182,7 @@ def _read_volumes(pod_name: str, volumes: tuple[wire.Volume, ...]) -> _Volumes:
         elif volume.image is not None:
             images.append(tagged(volume.image.reference))
         elif volume.empty_dir is not None:
-            empty_dir = True
+            empty_dir |= volume.empty_dir.medium != "Memory" and not _is_safe_to_lose(volume.name, annotations)
         elif volume.host_path is not None:
             host_path = True
         elif disk := read_disk(volume):

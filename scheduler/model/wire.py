@@ -174,12 +174,16 @@ class ImageSource(Wire):
     reference: str = ""
 
 
+class EmptyDirSource(Wire):
+    medium: str = ""
+
+
 class Volume(DiskSources):
     name: str = ""
     persistent_volume_claim: ClaimSource | None = None
     ephemeral: Present | None = None
     image: ImageSource | None = None
-    empty_dir: Present | None = None
+    empty_dir: EmptyDirSource | None = None
     host_path: Present | None = None
 
 
@@ -250,6 +254,7 @@ class PodStatus(Wire):
 class PodAnnotations(Wire):
     mirror: str | None = field(default=None, name="kubernetes.io/config.mirror")
     safe_to_evict: str = field(default="", name=SAFE_TO_EVICT)
+    safe_volumes: str = field(default="", name=f"{SAFE_TO_EVICT}-local-volumes")
     do_not_disrupt: str = field(default="", name=DO_NOT_DISRUPT)
     do_not_evict: str = field(default="", name=DO_NOT_EVICT)
     prefer_no_eviction: str | None = field(default=None, name=PREFER_NO_EVICTION)

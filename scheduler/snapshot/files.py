@@ -1,6 +1,5 @@
 """Users' files, as the records that the API server would have stored."""
 
-import gc
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
@@ -25,6 +24,7 @@ from scheduler.model.kinds import CLAIM, KINDS, NODE, POD, Kind, Record
 from scheduler.model.node import Node
 from scheduler.model.pod import Pod
 from scheduler.model.taints import EFFECTS
+from scheduler.snapshot.memory import lasting
 from scheduler.workloads.custom import CustomWorkload
 from scheduler.workloads.custom_templates import templates_in
 from scheduler.workloads.workload import WORKLOAD_KINDS, Workload, is_controlled
@@ -117,15 +117,10 @@ def read(
 ) -> Manifests:
     """As `load`, from each file's name and content. Objects of `more_kinds` become records too."""
     loader = _Loader(namespace, Admission(known), progress or (lambda doing, done, total: None), more_kinds)
-    collecting = gc.isenabled()
-    gc.disable()  # A snapshot makes millions of objects and no garbage.
-    try:
+    with lasting():
         for source, data in files:
             loader.add_file(source, data)
         return loader.finish()
-    finally:
-        if collecting:
-            gc.enable()
 
 
 class _Loader:

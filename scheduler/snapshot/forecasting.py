@@ -1,25 +1,20 @@
-"""Sorts a query's sources into the cluster as it is and the change that the files would make to it."""
+"""A forecaster for what a command has read, and for what it reads again."""
 
-from collections.abc import Iterator
-
-from msgspec.structs import replace
+from collections.abc import Callable, Iterator
 
 from scheduler.forecast.admission.references import References, ServiceAccountName
 from scheduler.forecast.baseline import Baseline
-from scheduler.forecast.change import Change
 from scheduler.forecast.forecaster import Forecaster
+from scheduler.forecast.harms import Accepted
 from scheduler.forecast.kinds import ListedWorkload
 from scheduler.forecast.result import Unchecked
 from scheduler.manifests.admission import Admission
 from scheduler.manifests.documents import Item
 from scheduler.manifests.policies import LimitRange, PriorityClass, RuntimeClass
-from scheduler.model.kinds import Record
-from scheduler.model.node import Node
-from scheduler.model.pod import Pod
-from scheduler.model.storage import VolumeClaim
 from scheduler.placement.schedulers import Schedulers
 from scheduler.snapshot.files import Manifests
-from scheduler.snapshot.sources import Sources, uncollected
+from scheduler.snapshot.memory import lasting, let_go
+from scheduler.snapshot.sources import Sources
 from scheduler.workloads.workload import WORKLOAD_KINDS, Workload
 
 # Objects of these groups make no pod and hold none back.
@@ -44,14 +39,31 @@ _INERT_KINDS = {
 }
 
 
-def load_forecaster(sources: Sources, schedulers: Schedulers) -> tuple[Forecaster, Change]:
-    """Beside a live cluster, all that the files hold is the change. Without one, only what has never been stored is."""
+class Snapshot:
+    """The cluster as it was last read, and its forecaster. Keep neither past `read_again`, or both stay in memory."""
+
+    def __init__(self, read: Callable[[], Sources], schedulers: Schedulers, accepted: Accepted = frozenset()) -> None:
+        self._read, self._schedulers, self._accepted = read, schedulers, accepted
+        self._load()
+
+    def read_again(self) -> None:
+        """After a failure it has neither, until it is called again."""
+        for name in ("sources", "forecaster"):
+            vars(self).pop(name, None)
+        let_go()
+        self._load()
+
+    def _load(self) -> None:
+        self.sources = self._read()
+        self.forecaster = load_forecaster(self.sources, self._schedulers, self._accepted)
+
+
+def load_forecaster(sources: Sources, schedulers: Schedulers, accepted: Accepted = frozenset()) -> Forecaster:
     manifests = sources.manifests or Manifests(admission=Admission(sources.policies))
-    with uncollected():
-        state, change = _sort_out(sources, manifests)
+    with lasting():
         limited = {record.namespace for record in sources.policies if isinstance(record, LimitRange)}
         baseline = Baseline(
-            sources.cluster(state),
+            sources.cluster(sources.merged.state),
             _stored_workloads(sources, manifests),
             schedulers,
             sources.moment,
@@ -59,44 +71,7 @@ def load_forecaster(sources: Sources, schedulers: Schedulers) -> tuple[Forecaste
             limited_namespaces=limited | {key.namespace for key in manifests.items if key.kind == "LimitRange"},
             references=_references(sources, manifests),
         )
-        return Forecaster(baseline, list(_unchecked(sources, manifests))), change
-
-
-def _sort_out(sources: Sources, manifests: Manifests) -> tuple[list[Record], Change]:
-    is_live = sources.credentials is not None
-    listed = sources.listed if manifests.objects else ()
-    live_nodes = {record.name: record for record in listed if isinstance(record, Node)}
-    live_pods = {record.key: record for record in listed if isinstance(record, Pod)}
-    live_claims = {record.key: record for record in listed if isinstance(record, VolumeClaim)}
-    nodes, pods, objects = list[Node](), list[Pod](), list[Record]()
-    instead: dict[int, Record | None] = {}  # By `id`: what stands in the state for a record that is a change.
-    for key, record in manifests.objects.items():
-        is_stored = key in manifests.items and manifests.items[key].stored
-        if isinstance(record, Node) and is_live:
-            instead[id(record)] = known = live_nodes.get(record.name)
-            nodes.append(_merged(known, record) if known else record)
-        elif isinstance(record, Pod) and not is_stored and (is_live or not record.node_name):
-            # Applying a pod's manifest again does not move the pod.
-            instead[id(record)] = running = live_pods.get(record.key)
-            if running is None or not running.node_name:
-                instead[id(record)] = None
-                pods.append(record)
-        elif isinstance(record, VolumeClaim) and record.key in live_claims:
-            instead[id(record)] = live_claims[record.key]
-        elif not (is_stored or isinstance(record, Pod | Node)):
-            objects.append(record)
-    state = (
-        [kept for it in sources.records if (kept := instead.get(id(it), it)) is not None]
-        if instead
-        else sources.records
-    )
-    counted = (workload for workload in manifests.custom_workloads if workload.counted)
-    workloads = [it for it in (*manifests.workloads, *counted) if (is_live or not it.stored) and not it.is_controlled]
-    return state, Change(nodes=nodes, workloads=workloads, pods=pods, objects=objects)
-
-
-def _merged(live: Node, given: Node) -> Node:
-    return replace(live, taints=given.taints, labels=live.labels | given.labels, unschedulable=given.unschedulable)
+        return Forecaster(baseline, sources.merged.change, list(_unchecked(sources, manifests)), accepted)
 
 
 def _references(sources: Sources, manifests: Manifests) -> References:

@@ -36,7 +36,7 @@ _QUERIES = {"Lease": {"fieldSelector": "metadata.namespace!=kube-node-lease"}}  
 
 
 @dataclass
-class Snapshot:
+class Listing:
     records: list[Record] = field(default_factory=list)
     missing: list[Kind[Any]] = field(default_factory=list)  # Forbidden, or not served.
     gaps: dict[str, str] = field(default_factory=dict)  # By kind: why it was not read in full.
@@ -46,16 +46,16 @@ class Snapshot:
         return list(self.gaps.values())
 
 
-async def take_snapshot(
+async def list_kinds(
     api: Api,
     kinds: Iterable[Kind[Any]] = KINDS,
     on_progress: OnProgress = lambda resource, count: None,
     queries: Mapping[str, Mapping[str, str]] | None = None,
-) -> Snapshot:
+) -> Listing:
     """Nodes and pods must be readable. Any other kind that is not gives a warning. `queries` go by kind."""
     by_kind = {**_QUERIES, **(queries or {})}
     parts = await in_parallel(lambda kind: _list(api, kind, by_kind.get(kind.name), on_progress), kinds)
-    whole = Snapshot()
+    whole = Listing()
     for part in parts:
         whole.records += part.records
         whole.gaps |= part.gaps
@@ -88,8 +88,8 @@ async def in_parallel(work: Callable[[_Item], Awaitable[_Result]], items: Iterab
             task.cancel()
 
 
-async def _list(api: Api, kind: Kind[Any], query: Mapping[str, str] | None, on_progress: OnProgress) -> Snapshot:
-    part = Snapshot()
+async def _list(api: Api, kind: Kind[Any], query: Mapping[str, str] | None, on_progress: OnProgress) -> Listing:
+    part = Listing()
     unreadable: list[str] = []
     try:
         async for batch in list_batches(
@@ -103,10 +103,10 @@ async def _list(api: Api, kind: Kind[Any], query: Mapping[str, str] | None, on_p
         if kind in (NODE, POD):
             raise KubeError(f"cannot list the cluster's {kind.resource}: {refusal.message}") from refusal
         if kind.optional and refusal.status == 404:  # Common, and the pods that need it say so themselves.
-            return Snapshot(missing=[kind])
+            return Listing(missing=[kind])
         cause = "you may not list" if refusal.status == 403 else "the cluster does not serve"
         missed = _MAY_MISS.get(kind.name, "what pods need of them")
-        return Snapshot(missing=[kind], gaps={kind.name: f"{cause} {kind.resource}, so the answer may miss {missed}"})
+        return Listing(missing=[kind], gaps={kind.name: f"{cause} {kind.resource}, so the answer may miss {missed}"})
     if unreadable:
         part.gaps[kind.name] = f"{len(unreadable)} of the {kind.resource} cannot be read, such as {unreadable[0]}"
     return part

@@ -1,9 +1,7 @@
 """Where a query's records come from: files, the live cluster, or both."""
 
-import gc
 import time
-from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from pathlib import Path
@@ -12,8 +10,8 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from scheduler.eviction.clocks import Moment
 from scheduler.manifests.files import Inputs
 from scheduler.model.kinds import KINDS, Kind, Record
-from scheduler.model.storage import VolumeClaim
 from scheduler.model.version import DEFAULT_VERSION, MinorVersion, version_warning
+from scheduler.snapshot.memory import lasting
 
 # Each side is imported only when it is asked for: aiohttp alone takes longer than an answer from a small file.
 if TYPE_CHECKING:
@@ -21,6 +19,7 @@ if TYPE_CHECKING:
     from scheduler.kube.credentials import Credentials
     from scheduler.placement.state.cluster import Cluster
     from scheduler.snapshot.files import Manifests
+    from scheduler.snapshot.merge import Merged
 
 _Result = TypeVar("_Result")
 
@@ -41,20 +40,26 @@ class Sources:
     kube_version: MinorVersion = DEFAULT_VERSION  # Whose scores to follow.
 
     @property
+    def context(self) -> str | None:
+        return self.credentials.context if self.credentials else None
+
+    @property
     def origin(self) -> str:
         return f"{self.credentials.context} ({self.credentials.server})" if self.credentials else "from files"
 
     @cached_property
+    def merged(self) -> "Merged":
+        from scheduler.snapshot.files import Manifests
+        from scheduler.snapshot.merge import merge
+
+        return merge(self.listed, self.manifests or Manifests(), is_live=self.credentials is not None)
+
+    @cached_property
     def records(self) -> list[Record]:
         """The cluster's and the files'. An object in a file takes the place of the cluster's of the same name."""
-        given: list[Record] = list(self.manifests.records) if self.manifests else []
-        if not (given and self.listed):
-            return given or self.listed
-        # Applying a claim's manifest again does not part it from its volume.
-        bound = {record.key for record in self.listed if isinstance(record, VolumeClaim) and record.volume_name}
-        given = [record for record in given if not (isinstance(record, VolumeClaim) and record.key in bound)]
-        names = set(map(_full_name, given))
-        return [record for record in self.listed if _full_name(record) not in names] + given
+        if not self.manifests:
+            return self.listed
+        return self.merged.records if self.listed else self.manifests.records
 
     @cached_property
     def policies(self) -> list[Record]:
@@ -63,11 +68,11 @@ class Sources:
 
         if self.credentials is None:
             return []
-        from scheduler.snapshot.listing import take_snapshot
+        from scheduler.snapshot.listing import list_kinds
 
         if all(kind in self.kinds for kind in POLICY_KINDS):
             return self.listed
-        snapshot = on_cluster(self.credentials, lambda api: take_snapshot(api, POLICY_KINDS))
+        snapshot = on_cluster(self.credentials, lambda api: list_kinds(api, POLICY_KINDS))
         self.warnings += [text for text in snapshot.warnings if text not in self.warnings]
         self.gaps |= snapshot.gaps
         return snapshot.records
@@ -93,7 +98,7 @@ class Sources:
         """A table of `records`, by default all, that knows which kinds could not be listed."""
         from scheduler.placement.state.cluster import Cluster
 
-        with uncollected():
+        with lasting():
             cluster = Cluster(self.records if records is None else records, self.kube_version)
         for kind in self.missing:
             cluster.set_readable(kind, False)
@@ -111,7 +116,7 @@ def read_sources(
     """Lists `kinds` from the cluster, if there are credentials. From the files it reads those and all of `KINDS`."""
     kinds = tuple(kinds)
     sources = unlisted(credentials, namespace, kinds)
-    with uncollected():
+    with lasting():
         if credentials:
             on_cluster(credentials, lambda api: _list_into(sources, api, kinds, on_progress))
         if inputs:
@@ -146,19 +151,6 @@ def on_cluster(credentials: "Credentials", work: Callable[["Api"], Awaitable[_Re
     return asyncio.run(connected())
 
 
-@contextmanager
-def uncollected() -> Iterator[None]:
-    """For building many objects that last: the cycle collector would go through them again and again."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        gc.freeze()
-        if was_enabled:
-            gc.enable()
-
-
 def _load_into(sources: Sources, inputs: Inputs, kinds: Iterable[Kind[Any]], say: Callable[[str], None]) -> None:
     from scheduler.snapshot.files import load
 
@@ -172,9 +164,9 @@ def _load_into(sources: Sources, inputs: Inputs, kinds: Iterable[Kind[Any]], say
 async def _list_into(sources: Sources, api: "Api", kinds: Iterable[Kind[Any]], say: Callable[[str], None]) -> None:
     from scheduler.kube.api import KubeError
     from scheduler.kube.discovery import server_version
-    from scheduler.snapshot.listing import take_snapshot
+    from scheduler.snapshot.listing import list_kinds
 
-    snapshot = await take_snapshot(api, kinds, lambda name, count: say(f"Reading the cluster: {count:,} {name}"))
+    snapshot = await list_kinds(api, kinds, lambda name, count: say(f"Reading the cluster: {count:,} {name}"))
     sources.listed, sources.warnings, sources.missing = snapshot.records, snapshot.warnings, snapshot.missing
     sources.gaps = snapshot.gaps
     sources.moment = Moment(time.monotonic(), api.server_offset())
@@ -182,7 +174,3 @@ async def _list_into(sources: Sources, api: "Api", kinds: Iterable[Kind[Any]], s
         sources.kube_version = await server_version(api)
     except KubeError as fault:
         sources.warnings.append(f"cannot read the server's version, so scores may differ: {fault}")
-
-
-def _full_name(record: Record) -> tuple[object, ...]:
-    return type(record), getattr(record, "kind", ""), getattr(record, "namespace", ""), record.name

@@ -1,23 +1,25 @@
 """The JSON that the page asks for."""
 
 import asyncio
-import gc
 import math
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, Generic, TypeVar
+from typing import Generic, TypeVar
 
 import msgspec
 
+from scheduler.commands.documents import Document
 from scheduler.commands.page.cluster import StillCluster
+from scheduler.commands.page.node_map import Tile
 from scheduler.commands.page.pending import PendingWorkloads
 from scheduler.commands.page.what_if import NodeAction, what_if_document
+from scheduler.forecast.harms import Accepted
 from scheduler.placement.schedulers import Schedulers
 from scheduler.snapshot.forecasting import load_forecaster
+from scheduler.snapshot.memory import let_go
 from scheduler.snapshot.sources import Sources
 
-Document = dict[str, Any]
 _Table = TypeVar("_Table")
 
 _MAX_AGE_SECONDS = 10  # Some answers depend on the time, such as whether a scheduler's Lease has expired.
@@ -28,6 +30,23 @@ class WhatIfRequest(msgspec.Struct):
     action: NodeAction
     nodes: list[str]
     taint: str = ""
+
+
+class State(Document):
+    origin: str
+    live: bool
+    doubt: str
+    pods: int
+
+
+class SyncedState(State):
+    waiting: int
+    evictions: int
+    revision: int
+    warnings: list[str]
+    complete: bool
+    nodes: list[Tile]
+    removed: list[str]
 
 
 class _Kept(Generic[_Table]):
@@ -46,11 +65,14 @@ class _Kept(Generic[_Table]):
         async with self._lock:
             if self._table is None or self._is_stale():
                 began, self._revision, self._table = time.monotonic(), self._cluster.revision, None
-                self._table = await loop.run_in_executor(self._worker, self._build, self._cluster.sources())
-                gc.unfreeze()  # Loading freezes what it makes, which suits only a command that soon ends.
+                self._table = await loop.run_in_executor(self._worker, self._rebuild, self._cluster.sources())
                 self._built_at = time.monotonic()
                 self._cost = self._built_at - began
             return await loop.run_in_executor(self._worker, question, self._table)
+
+    def _rebuild(self, sources: Sources) -> _Table:
+        let_go()
+        return self._build(sources)
 
     def _is_stale(self) -> bool:
         age = time.monotonic() - self._built_at
@@ -61,35 +83,28 @@ class _Kept(Generic[_Table]):
 class Answers:
     """Placement runs on a thread of its own, so that the map keeps up with the cluster meanwhile."""
 
-    def __init__(self, cluster: StillCluster, schedulers: Schedulers, flags: Sequence[str]) -> None:
+    def __init__(self, cluster: StillCluster, schedulers: Schedulers, accepted: Accepted, flags: Sequence[str]) -> None:
         """`flags` make kubectl reach this cluster."""
         self._cluster, self._flags = cluster, flags
         worker = ThreadPoolExecutor(1)
         self._pending = _Kept(cluster, lambda sources: PendingWorkloads(sources, schedulers), worker, _PENDING_REST)
-        self._forecaster = _Kept(cluster, lambda sources: load_forecaster(sources, schedulers), worker, 0)
+        self._forecaster = _Kept(cluster, lambda sources: load_forecaster(sources, schedulers, accepted), worker, 0)
 
-    def state(self, since: int) -> Document:
-        """It has `nodes` once the cluster has been read."""
+    def state(self, since: int) -> State:
         cluster, node_map = self._cluster, self._cluster.node_map
-        state = {
-            "origin": cluster.given.origin,
-            "live": cluster.is_live,
-            "doubt": cluster.doubt(),
-            "pods": node_map.pod_count,
-        }
+        known = cluster.given.origin, cluster.is_live, cluster.doubt(), node_map.pod_count
         if not cluster.is_synced():
-            return state
-        counts = {"waiting": node_map.waiting_count, "evictions": len(cluster.board.entries())}
-        news = {"revision": cluster.revision, "warnings": cluster.warnings()}
-        return state | counts | news | node_map.changes(since, cluster.revision)
+            return State(*known)
+        counts = node_map.waiting_count, len(cluster.board.entries()), cluster.revision
+        return SyncedState(*known, *counts, cluster.warnings(), not since, *node_map.changes(since, cluster.revision))
 
     def search(self, text: str) -> Document:
         return self._cluster.node_map.search(text)
 
     def node(self, name: str) -> Document:
-        return {"pods": self._cluster.node_map.pods_on(name)}
+        return self._cluster.node_map.pods_on(name)
 
-    def evictions(self) -> Document:
+    def evictions(self) -> object:
         return self._cluster.countdowns()
 
     async def pending(self) -> Document:
@@ -100,5 +115,5 @@ class Answers:
 
     async def what_if(self, asked: WhatIfRequest) -> Document:
         return await self._forecaster.ask(
-            lambda loaded: what_if_document(*loaded, asked.action, asked.nodes, asked.taint, self._flags)
+            lambda loaded: what_if_document(loaded, asked.action, asked.nodes, asked.taint, self._flags)
         )

@@ -12,11 +12,12 @@ from aiohttp import web
 from aiohttp.typedefs import Handler, Middleware
 
 from scheduler.commands.page.cluster import StillCluster, WatchedCluster
+from scheduler.forecast.harms import Accepted
 from scheduler.kube.client import Client
 from scheduler.model.errors import UserError
 from scheduler.placement.schedulers import Schedulers
 from scheduler.snapshot.sources import Sources
-from scheduler.web.answers import Answers, Document, WhatIfRequest
+from scheduler.web.answers import Answers, WhatIfRequest
 
 _HEADERS = {
     "Content-Security-Policy": (
@@ -45,6 +46,7 @@ def parse_address(text: str) -> tuple[str, int]:
 async def serve(
     given: Sources,
     schedulers: Schedulers,
+    accepted: Accepted,
     address: tuple[str, int],
     on_listening: Callable[[str], None],
     *,
@@ -60,7 +62,7 @@ async def serve(
             cluster = StillCluster(given)
         token = secrets.token_urlsafe(24)
         runner = web.AppRunner(
-            _application(Answers(cluster, schedulers, flags), token), access_log=None, shutdown_timeout=0.1
+            _application(Answers(cluster, schedulers, accepted, flags), token), access_log=None, shutdown_timeout=0.1
         )
         await runner.setup()
         stack.push_async_callback(runner.cleanup)
@@ -140,5 +142,5 @@ def _is_loopback(host: str) -> bool:
         return False
 
 
-def _json(document: Document) -> web.Response:
+def _json(document: object) -> web.Response:
     return web.Response(body=msgspec.json.encode(document), content_type="application/json")

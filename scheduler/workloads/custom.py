@@ -14,9 +14,8 @@ from scheduler.model.kinds import GROUPINGS
 from scheduler.model.pod import Pod
 from scheduler.model.storage import VolumeClaim
 from scheduler.workloads.custom_templates import Template
+from scheduler.workloads.owners import ROLLOUT_HASH
 from scheduler.workloads.workload import Workload, WorkloadKind
-
-_ROLLOUT_HASH = "rollouts-pod-template-hash"
 
 
 class CustomWorkload(Workload):
@@ -53,15 +52,15 @@ class CustomWorkload(Workload):
         metadata = {"namespace": self.namespace, "name": self._owner_name}
         return replica_set.convert({"metadata": metadata, "spec": {"selector": {"matchLabels": self._labels}}})
 
-    def pod_document(self, index: int = 0, node_name: str = "") -> Document:
+    def pod_document(self) -> Document:
         pod = deepcopy(self._template)
-        name = "-".join(filter(None, (self._owner_name, self.role, str(index))))
+        name = "-".join(filter(None, (self._owner_name, self.role, "0")))
         api_version = "apps/v1" if self._is_rollout else self.item.api_version
         owner = {"apiVersion": api_version, "kind": self._owner_kind, "name": self._owner_name, "controller": True}
         pod["metadata"] = {
             "namespace": self.namespace,
             "name": name,
-            "uid": f"{self.kind}/{self.namespace}/{self.name}/{self.template_path}/{index}",
+            "uid": f"{self.kind}/{self.namespace}/{self.name}/{self.template_path}",
             "labels": self._labels,
             "annotations": pod.get("metadata", {}).get("annotations", {}),
             "ownerReferences": [owner],
@@ -69,19 +68,15 @@ class CustomWorkload(Workload):
         return pod
 
     def owns(self, pod: Pod) -> bool:
-        owner = pod.owner
-        if pod.namespace != self.namespace or owner is None:
-            return False
-        if self._is_rollout:
-            return owner.name == f"{self.name}-{pod.labels.get(_ROLLOUT_HASH)}"
-        if self.counted:
-            excluded = self.template.not_labels.items() & pod.labels.items()
-            return self.template.labels.items() <= pod.labels.items() and not excluded
-        return (owner.kind, owner.name) == (self.kind, self.name)
+        """The operators whose pods are counted put objects between themselves and the pods, but label those."""
+        if self._is_rollout or not self.counted:
+            return super().owns(pod)
+        labels, is_near = pod.labels.items(), pod.namespace == self.namespace and pod.owner is not None
+        return is_near and self.template.labels.items() <= labels and not self.template.not_labels.items() & labels
 
     @property
     def _labels(self) -> dict[str, str]:
-        own = {_ROLLOUT_HASH: self.revision} if self._is_rollout else self.template.labels
+        own = {ROLLOUT_HASH: self.revision} if self._is_rollout else self.template.labels
         return dict(self._template.get("metadata", {}).get("labels", {}) | own)
 
     @cached_property

@@ -7,11 +7,10 @@ from datetime import datetime
 import msgspec
 from msgspec import field
 
-from scheduler.manifests.documents import blaming
 from scheduler.model.kinds import without_nulls
 from scheduler.model.wire import Condition, OwnerReference, Wire
-from scheduler.workloads.workload import Workload
 
+_JOB_ENDS = ("Complete", "Failed", "SuccessCriteriaMet", "FailureTarget")
 _PERCENTAGE = re.compile(r"[0-9]{1,9}%")
 
 
@@ -94,6 +93,7 @@ class Status(Wire):
     update_revision: str = ""
     succeeded: int = 0
     failed: int = 0
+    completion_time: datetime | None = None
     conditions: tuple[Condition, ...] = ()
 
 
@@ -115,23 +115,33 @@ class WorkloadFields(Wire):
     spec: Spec = field(default_factory=Spec)
     status: Status = field(default_factory=Status)
 
+    def size(self, kind: str) -> int | None:
+        """The number that scaling sets, if it is given."""
+        return self.spec.of_pods.parallelism if kind in ("Job", "CronJob") else self.spec.replicas
+
+    def wanted(self, kind: str, size: int | None = None, active: int = 0) -> int:
+        """How many pods run at once, at its own size or at this one. A DaemonSet's depend on the nodes: this is 0."""
+        size = self.size(kind) if size is None else size
+        size, spec, status = 1 if size is None else size, self.spec.of_pods, self.status
+        if kind not in ("Job", "CronJob"):
+            return 0 if kind == "DaemonSet" else size
+        has_ended = status.completion_time or any(c.type in _JOB_ENDS and c.status == "True" for c in status.conditions)
+        if has_ended or spec.suspend or self.spec.suspend:
+            return 0
+        if spec.completions is not None:
+            return max(min(size, spec.completions - status.succeeded), 0)
+        # In a work queue, the first success means that the work is done, and no pod is started after it.
+        return active if status.succeeded else size
+
 
 _decode = msgspec.json.Decoder(WorkloadFields).decode
 
 
-def decode_fields(text: msgspec.Raw) -> WorkloadFields:
+def decode_fields(text: msgspec.Raw | bytes) -> WorkloadFields:
     try:
         return _decode(text)
     except msgspec.ValidationError:
         return msgspec.convert(without_nulls(msgspec.json.decode(text)), WorkloadFields)
-
-
-def fields_of(workload: Workload | None) -> WorkloadFields:
-    """The defaults, for a workload of which only the pods are known."""
-    if workload is None:
-        return WorkloadFields()
-    with blaming(workload.item):
-        return decode_fields(workload.item.text)
 
 
 def scaled(amount: int | str, whole: int, *, round_up: bool = True) -> int:

@@ -9,14 +9,9 @@ from typing import Any
 from msgspec.structs import replace
 
 from scheduler.model.pod import Owner, Pod
-from scheduler.workloads.fields import WorkloadFields, fields_of
 from scheduler.workloads.owners import WorkloadKey, daemon_node, workload_of
 from scheduler.workloads.template_changes import canonical_template, keeps_template
 from scheduler.workloads.workload import Workload
-
-
-def key_of_workload(workload: Workload) -> WorkloadKey:
-    return WorkloadKey(workload.namespace, workload.kind, workload.name)
 
 
 class WorkloadIndex:
@@ -27,7 +22,6 @@ class WorkloadIndex:
         self.scales: dict[WorkloadKey, int] = {}  # Where a change has overruled the object's `replicas`.
         self.daemon_sets: dict[WorkloadKey, bool] = {}  # A set, in a fixed order.
         # Parsed when first asked for, and kept for later questions.
-        self.fields: Callable[[Workload | None], WorkloadFields] = cache(fields_of)
         self.canonical_template: Callable[[Workload], object] = cache(canonical_template)
         self.keeps_template: Callable[[Workload, Workload], bool] = cache(keeps_template)
         self.first_pod: Callable[[Workload], Pod] = cache(lambda workload: replace(workload.pod(), uid=""))
@@ -74,21 +68,16 @@ class WorkloadIndex:
         return [workload for workload in self._replica_sets.get(deployment, ()) if self._is_of(workload, deployment)]
 
     def replicas(self, key: WorkloadKey) -> int:
-        """How many pods a workload asks for. Without its object, as many as it has."""
+        """The size to which a workload is scaled. Without its object, as many pods as it has."""
         if key in self.scales:
             return self.scales[key]
         if (workload := self.objects.get(key)) is None:
             return len(self.pods(key))
-        declared = self.declared_replicas(workload)
-        return 1 if declared is None else declared
-
-    def declared_replicas(self, workload: Workload) -> int | None:
-        spec = self.fields(workload).spec
-        return spec.of_pods.parallelism if workload.kind in ("Job", "CronJob") else spec.replicas
+        return 1 if (size := workload.fields.size(key.kind)) is None else size
 
     def is_top_level(self, key: WorkloadKey) -> bool:
         """False for a Deployment's ReplicaSet, whose pods are filed under the Deployment."""
-        owners = self.fields(self.objects[key]).metadata.owner_references if key.kind == "ReplicaSet" else ()
+        owners = self.objects[key].fields.metadata.owner_references if key.kind == "ReplicaSet" else ()
         return not any(owner.kind == "Deployment" for owner in owners)
 
     def put(self, key: WorkloadKey, pod: Pod) -> None:
@@ -103,7 +92,7 @@ class WorkloadIndex:
             self._set(self._daemons[key, daemon_node(pod)], pod.uid, None)
 
     def put_object(self, workload: Workload) -> None:
-        key = key_of_workload(workload)
+        key = workload.key
         self._set(self.objects, key, workload)
         if key.kind == "DaemonSet":
             self._note_daemon_set(key)
@@ -124,7 +113,7 @@ class WorkloadIndex:
             self._undo = outer
 
     def _is_of(self, replica_set: Workload, deployment: WorkloadKey) -> bool:
-        owners = self.fields(replica_set).metadata.owner_references
+        owners = replica_set.fields.metadata.owner_references
         return any((owner.kind, owner.name) == deployment[1:] for owner in owners)
 
     def _note_daemon_set(self, key: WorkloadKey) -> None:

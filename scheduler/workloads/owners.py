@@ -6,10 +6,12 @@ from typing import NamedTuple
 from scheduler.model.pod import Pod
 
 TEMPLATE_HASH = "pod-template-hash"
+ROLLOUT_HASH = "rollouts-pod-template-hash"
+_MAKERS = {"ReplicaSet": "Deployment", "Job": "CronJob"}
 
 
 class WorkloadKey(NamedTuple):
-    """Names the topmost controller that a pod shows, or the pod itself if it has none."""
+    """Names a workload, or a pod that has no controller."""
 
     namespace: str
     kind: str
@@ -19,14 +21,25 @@ class WorkloadKey(NamedTuple):
         return f"{self.kind.lower()}/{self.name}"
 
 
+def owners_of(pod: Pod) -> list[WorkloadKey]:
+    """The pod's controller, and then the one that would have given that its name. Empty for a bare pod."""
+    if (owner := pod.owner) is None or pod.mirror:
+        return []
+    own, maker = WorkloadKey(pod.namespace, owner.kind, owner.name), _MAKERS.get(owner.kind)
+    if maker is None:
+        return [own]
+    return [
+        own,
+        WorkloadKey(pod.namespace, "Rollout" if ROLLOUT_HASH in pod.labels else maker, own.name.rpartition("-")[0]),
+    ]
+
+
 def workload_of(pod: Pod) -> WorkloadKey:
-    if pod.owner is None or pod.mirror:
+    """Of its owners, the one that answers for a lost pod. A CronJob or a Rollout leaves that to the one below it."""
+    if not (owners := owners_of(pod)):
         return WorkloadKey(pod.namespace, "Pod", pod.name)
-    kind, name = pod.owner.kind, pod.owner.name
-    revision = f"-{pod.labels.get(TEMPLATE_HASH)}"
-    if kind == "ReplicaSet" and name.endswith(revision):
-        kind, name = "Deployment", name.removesuffix(revision)
-    return WorkloadKey(pod.namespace, kind, name)
+    own, top = owners[0], owners[-1]
+    return top if top.kind == "Deployment" and own.name == f"{top.name}-{pod.labels.get(TEMPLATE_HASH)}" else own
 
 
 def by_name(pods: Iterable[Pod]) -> list[Pod]:

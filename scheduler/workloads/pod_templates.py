@@ -82,6 +82,9 @@ class PodTemplate:
         made = [replace(claim, name=names[claim.name]) for claim in self.claims]
         return PodTemplate(pod, made, self.turns_ready, self.refusal)
 
+    def numbered(self, index: int) -> "PodTemplate":
+        return self.named(f"{self.pod.name.rpartition('-')[0]}-{index}")
+
     def owned_by(self, name: str) -> "PodTemplate":
         return self._with(replace(self.pod, owner=self.pod.owner and self.pod.owner._replace(name=name)))
 

@@ -15,10 +15,11 @@ from scheduler.manifests.schema import check_object
 from scheduler.model import wire
 from scheduler.model.groups import Grouping
 from scheduler.model.kinds import GROUPINGS, POD
-from scheduler.model.node import Node
 from scheduler.model.pod import Pod
 from scheduler.model.storage import VolumeClaim
-from scheduler.model.taints import NO_EXECUTE, NO_SCHEDULE, NOT_READY, PREFER_NO_SCHEDULE, UNREACHABLE, tolerates
+from scheduler.model.taints import NO_EXECUTE, NO_SCHEDULE, NOT_READY, UNREACHABLE
+from scheduler.workloads.fields import WorkloadFields, decode_fields
+from scheduler.workloads.owners import TEMPLATE_HASH, WorkloadKey, owners_of
 
 
 class WorkloadKind(NamedTuple):
@@ -37,6 +38,7 @@ WORKLOAD_KINDS = {
     "Job": WorkloadKind("batch/v1", "jobs"),
     "CronJob": WorkloadKind("batch/v1", "cronjobs", "spec.jobTemplate.spec.template", makes="Job"),
 }
+_NO_FIELDS = WorkloadFields()
 _DAEMON_BEARS = ("disk-pressure", "memory-pressure", "pid-pressure", "unschedulable")
 
 
@@ -63,6 +65,7 @@ class Workload:
         kind = kind or WORKLOAD_KINDS[item.kind]
         self.item = item
         self.kind, self.namespace, self.name = item.kind, item.namespace, item.name
+        self.key = WorkloadKey(item.namespace, item.kind, item.name)
         self.source, self.stored = item.source, item.stored
         self.template_path = kind.template_path
         self._owner_kind = kind.makes or item.kind
@@ -75,18 +78,14 @@ class Workload:
             check_object(self.kind, document)
         return document
 
-    @property
-    def replicas(self) -> int:
-        """How many pods run at once. For a DaemonSet that depends on the nodes, and this is 0: see `pods`."""
-        spec = self._spec
-        if self._owner_kind == "Job":
-            parallel: int = spec.get("parallelism", 1)
-            return 0 if spec.get("suspend") else min(parallel, int(spec.get("completions", parallel)))
-        return 0 if self.kind == "DaemonSet" else int(spec.get("replicas", 1))
+    @cached_property
+    def fields(self) -> WorkloadFields:
+        with blaming(self.item):
+            return decode_fields(self.item.text)
 
     @property
-    def wants_pods(self) -> bool:
-        return self.kind == "DaemonSet" or (self.replicas > 0 and not value_at(self.document, "status.completionTime"))
+    def replicas(self) -> int:
+        return self.fields.wanted(self.kind)
 
     @property
     def is_controlled(self) -> bool:
@@ -96,29 +95,31 @@ class Workload:
     @cached_property
     def grouping(self) -> Grouping | None:
         """Put this into the cluster before the pods, so that they are spread by default."""
+        return self.grouping_at(self.revision)
+
+    def grouping_at(self, revision: str) -> Grouping | None:
         kind = next((kind for kind in GROUPINGS if kind.name == self._owner_kind), None)
         if kind is None:
             return None
         selector = deepcopy(self._spec.get("selector")) or dict(value_at(self._template, "metadata.labels") or {})
         if self.kind == "Deployment":
-            selector.setdefault("matchLabels", {})["pod-template-hash"] = self.revision
-        metadata = {"namespace": self.namespace, "name": self._owner_name}
+            selector.setdefault("matchLabels", {})[TEMPLATE_HASH] = revision
+        metadata = {"namespace": self.namespace, "name": self._owner_name.replace(self.revision, revision)}
         return kind.convert({"metadata": metadata, "spec": {"selector": selector}})
 
-    def pod(self, index: int = 0, node_name: str = "") -> Pod:
-        """The pod with this number, unbound unless the template names a node. `node_name` pins a DaemonSet's pod."""
-        document = self.pod_document(index, node_name)
+    def pod(self) -> Pod:
+        """Its first pod, unbound unless the template names a node. `PodTemplate` makes the others from it."""
+        document = self.pod_document()
         self.admit(document)
         with blaming(self.item):
             return POD.convert(document)
 
-    def pod_document(self, index: int = 0, node_name: str = "") -> Document:
+    def pod_document(self) -> Document:
         """The same, as the controller would send it to the API server."""
         template = deepcopy(self._template)
         metadata, spec = template.get("metadata", {}), template["spec"]
-        if self.kind == "StatefulSet":
-            index += value_at(self._spec, "ordinals.start") or 0
-        name = f"{self._owner_name}-{node_name or index}"
+        index = value_at(self._spec, "ordinals.start") or 0
+        name = f"{self._owner_name}-{index}"
         owner = {"apiVersion": WORKLOAD_KINDS[self._owner_kind].api_version, "kind": self._owner_kind}
         template["metadata"] = {
             "namespace": self.namespace,
@@ -131,19 +132,12 @@ class Workload:
         if self.kind == "StatefulSet":
             _mount_claims(spec, name, self._spec.get("volumeClaimTemplates", ()))
         elif self.kind == "DaemonSet":
-            _make_daemon(spec, node_name)
+            _make_daemon(spec)
         return template
 
-    def pods(self, nodes: Iterable[Node] = ()) -> Iterable[Pod]:
-        """All of them, one at a time. A DaemonSet has one for each of `nodes` that it selects and tolerates."""
-        if self.kind != "DaemonSet":
-            return map(self.pod, range(self.replicas))
-        sample = self.pod()
-        return (self.pod(node_name=node.name) for node in nodes if _runs_daemon(sample, node))
-
-    def claims(self, index: int = 0, node_name: str = "") -> list[VolumeClaim]:
-        """Those that are made for this pod, unless the cluster has them already."""
-        pod = self.pod_document(index, node_name)
+    def claims(self) -> list[VolumeClaim]:
+        """Those that are made for its first pod, unless the cluster has them already."""
+        pod = self.pod_document()
         templates = self._spec.get("volumeClaimTemplates", ()) if self.kind == "StatefulSet" else ()
         lasting = [
             claim_from(template, self.namespace, f"{value_at(template, 'metadata.name')}-{pod['metadata']['name']}")
@@ -153,7 +147,7 @@ class Workload:
             return list(map(self._read_claim, [*lasting, *ephemeral_claims(pod)]))
 
     def owns(self, pod: Pod) -> bool:
-        return (self.namespace, self.kind, self.name) in workloads_of(pod)
+        return self.key in owners_of(pod)
 
     @property
     def _template(self) -> Document:
@@ -165,7 +159,7 @@ class Workload:
 
     @cached_property
     def revision(self) -> str:
-        """The hash that its pods carry. Unless it is set to theirs, it matches no pod that already runs."""
+        """The hash that its pods carry. It matches no pod that already runs."""
         return hashlib.sha256(msgspec.json.encode(self._template, order="sorted")).hexdigest()[:10]
 
     @property
@@ -175,7 +169,7 @@ class Workload:
     def _own_labels(self, pod_name: str, index: int) -> dict[str, str]:
         match self._owner_kind:
             case "ReplicaSet" if self.kind == "Deployment":
-                return {"pod-template-hash": self.revision}
+                return {TEMPLATE_HASH: self.revision}
             case "DaemonSet":
                 return {"controller-revision-hash": self.revision}
             case "StatefulSet":
@@ -198,12 +192,9 @@ def is_controlled(item: Item) -> bool:
     return any(owner.controller for owner in owners or ())
 
 
-def workloads_of(pod: Pod) -> list[tuple[str, str, str]]:
-    """The namespace, kind and name of the pod's controller, and of the controller that would have named that one."""
-    if (owner := pod.owner) is None:
-        return []
-    above = [(kind, owner.name.rpartition("-")[0]) for kind, it in WORKLOAD_KINDS.items() if it.makes == owner.kind]
-    return [(pod.namespace, kind, name) for kind, name in ((owner.kind, owner.name), *above)]
+def fields_of(workload: Workload | None) -> WorkloadFields:
+    """The defaults, for a workload of which only the pods are known."""
+    return workload.fields if workload else _NO_FIELDS
 
 
 def _mount_claims(spec: Document, pod_name: str, templates: Iterable[Document]) -> None:
@@ -212,7 +203,7 @@ def _mount_claims(spec: Document, pod_name: str, templates: Iterable[Document]) 
     spec["volumes"] = claims + [volume for volume in spec.get("volumes", ()) if volume.get("name") not in names]
 
 
-def _make_daemon(spec: Document, node_name: str) -> None:
+def _make_daemon(spec: Document) -> None:
     borne = _DAEMON_BEARS + (("network-unavailable",) if spec.get("hostNetwork") else ())
     taints = [(NOT_READY, NO_EXECUTE), (UNREACHABLE, NO_EXECUTE)]
     taints += [(f"node.kubernetes.io/{name}", NO_SCHEDULE) for name in borne]
@@ -223,15 +214,3 @@ def _make_daemon(spec: Document, node_name: str) -> None:
         for item in same:
             item.pop("tolerationSeconds", None)
         tolerations += [] if same else [added]
-    if node_name:
-        term = {"matchFields": [{"key": "metadata.name", "operator": "In", "values": [node_name]}]}
-        affinity = spec.setdefault("affinity", {}).setdefault("nodeAffinity", {})
-        affinity[wire.REQUIRED] = {"nodeSelectorTerms": [term]}
-
-
-def _runs_daemon(pod: Pod, node: Node) -> bool:
-    return (
-        pod.node_name in ("", node.name)
-        and pod.shape.nodes.matches(node.name, node.labels)
-        and all(taint.effect == PREFER_NO_SCHEDULE or tolerates(pod.shape.tolerations, taint) for taint in node.taints)
-    )

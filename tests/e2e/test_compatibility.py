@@ -63,4 +63,6 @@ def test_dedicate_gives_every_field(cluster):
     cluster.create(build.pod("leaves", nodeName=node))
     cluster.create(build.pod("lingers", nodeName=node, annotations={kubelet.ANNOTATION: "ignore"}))
     flags = ["--taint=a=b", "--label=c=d", "--force", "--yes", "--timeout=1", "-o", "json"]
-    assert missing_fields("dedicate", run_command("dedicate", node, *flags, kubeconfig=cluster.kubeconfig).stdout) == []
+    dry_run = ["--dry-run", *(flag for flag in flags if flag != "--force")]  # With it, the loss is no harm.
+    outputs = [run_command("dedicate", node, *it, kubeconfig=cluster.kubeconfig).stdout for it in (dry_run, flags)]
+    assert missing_fields("dedicate", *outputs) == []

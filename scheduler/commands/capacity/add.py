@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
 from functools import cache
 from itertools import count, islice
 from typing import NamedTuple
@@ -10,103 +9,113 @@ from typing import NamedTuple
 import msgspec
 
 from scheduler.advice.edits import is_lifecycle
+from scheduler.commands.documents import (
+    Document,
+    WorkloadName,
+)
 from scheduler.forecast.change import Change
 from scheduler.forecast.forecaster import Forecaster
-from scheduler.forecast.result import FindingKind, Unchecked
+from scheduler.forecast.harms import Harm, HarmKind, Tally, tally
+from scheduler.forecast.result import Origin, Unchecked
 from scheduler.model.labels import HOSTNAME
 from scheduler.model.node import Node
 from scheduler.model.pod import Pod
 from scheduler.model.quantity import PODS
 from scheduler.model.storage import CsiNode
 from scheduler.placement.rules.devices.controllers import slices_like
+from scheduler.placement.scheduling_state import is_placeable
 from scheduler.placement.state.cluster import Cluster
-from scheduler.workloads.index import key_of_workload
-from scheduler.workloads.owners import WorkloadKey, is_daemon, workload_of
+from scheduler.workloads.owners import WorkloadKey, by_name, is_daemon, workload_of
 
 MAX_NODES = 5000  # The most that Kubernetes supports in one cluster.
 _ESTIMATES = 2  # Each from what the one before left Pending. After that, the search starts from the upper bound.
-_SHORTFALLS = (FindingKind.NEVER_CREATED, FindingKind.STALLED_ROLLOUT)
+# Each pod that these are about is Pending too.
+_ALSO_PENDING = (HarmKind.UNSERVED_SCHEDULER, HarmKind.INCOMPLETE_GANG)
 
 
-class Lack(NamedTuple):
+class Shortfall(WorkloadName):
     """Pods of one workload that do not run, or its stalled rollout."""
 
-    workload: WorkloadKey
     pods: int
     why: str
 
 
-@dataclass
-class Addition:
+class Addition(Document):
     like: str
     count: int | None  # None if such nodes would not help.
-    lacking: list[Lack]  # With no node added.
-    remaining: list[Lack]  # However many are added.
+    lacking: list[Shortfall]  # With no node added.
+    remaining: list[Shortfall]  # However many are added.
+    harms: Tally  # Of what remains.
+    accepted: Tally
     unchecked: list[Unchecked]
+    warnings: list[str]
 
 
 class _Trial(NamedTuple):
-    lacks: list[Lack]
-    pending: list[Pod]
+    harms: list[Harm]  # Accepted or not.
+    of_daemons: list[Harm]  # No other node can help these, and each new one may add to them.
     landed: int
 
     @property
     def rank(self) -> tuple[int, int]:
         """Lower is better. A rollout can get further while as many pods are Pending."""
-        return sum(lack.pods for lack in self.lacks), -self.landed if self.lacks else 0
+        return sum(harm.count for harm in self.harms), -self.landed if self.harms else 0
 
 
-def nodes_to_add(forecaster: Forecaster, change: Change, like: Node) -> Addition:
-    """The fewest that do all that such nodes can: for the workloads of `change` if it has any, else for all."""
-    unchecked = dict.fromkeys(forecaster.unchecked)
-    targets = {*map(key_of_workload, change.workloads), *map(workload_of, change.pods)}
+def nodes_to_add(forecaster: Forecaster, like: Node, warnings: list[str]) -> Addition:
+    """The fewest that do all that such nodes can: for the manifests' workloads if there are any, else for all."""
+    manifests, cluster = forecaster.manifests, forecaster.cluster
+    targets = {*(it.key for it in manifests.workloads), *map(workload_of, manifests.pods)}
 
     @cache
     def trial(added: int) -> _Trial:
         with forecaster.what_if():
-            nodes = [*change.nodes, *_copies(forecaster.cluster, like, added)]
-            forecast = forecaster.apply(replace(change, nodes=nodes), preempts=False)
-            unchecked.update(dict.fromkeys(forecast.unchecked))
-            cluster, why = forecaster.cluster, {it.workload: it.message for it in forecast.placements if not it.node}
-            unbound = (pod for uid, pod in cluster.unbound.items() if uid not in cluster.placed and not pod.terminating)
-            pending = [pod for pod in unbound if not (is_daemon(pod) or pod.shape.gates)]
-        pending = [pod for pod in pending if not targets or workload_of(pod) in targets]
-        by_workload: dict[WorkloadKey, list[Pod]] = {}
-        for pod in pending:
-            by_workload.setdefault(workload_of(pod), []).append(pod)
-        lacks = [Lack(key, len(pods), why.get(key) or _said(pods[0])) for key, pods in by_workload.items()]
-        findings = (it for it in forecast.findings if it.kind in _SHORTFALLS and it.workload.kind != "DaemonSet")
-        lacks += [Lack(it.workload, it.count, it.message) for it in findings]
-        is_wanted = (it for it in forecast.placements if not targets or it.workload in targets)
-        return _Trial(lacks, pending, sum(it.lasts and not is_daemon(it.pod) for it in is_wanted))
+            forecast = forecaster.apply(Change(nodes=_copies(cluster, like, added)), preempts=False)
+            harms = [it for it in forecast.harms + forecast.accepted if it.kind not in _ALSO_PENDING]
+            placements = {it.pod.uid: it for it in forecast.placements}
+            for pod in by_name(cluster.unbound.values()):  # Here a pod that waited already counts too.
+                key, told = forecaster.index.key_of(pod), placements.get(pod.uid)
+                is_meant = key in targets if targets else not is_daemon(pod)
+                if is_meant and is_placeable(pod) and (told is None or told.origin is Origin.WAITING):
+                    harms.append(Harm(HarmKind.PENDING, key, told.message if told else _said(pod), pod=pod))
+        wanted = (it for it in forecast.placements if not targets or it.workload in targets)
+        return _Trial(
+            [it for it in harms if it.workload.kind != "DaemonSet"],
+            [it for it in harms if it.workload.kind == "DaemonSet"],
+            sum(it.lasts and not is_daemon(it.pod) for it in wanted),
+        )
 
-    now = trial(0)
-    if not now.lacks:
-        return Addition(like.name, 0, [], [], list(unchecked))
+    now, enough = trial(0), 0
     # No answer exceeds a node for each pod of the workloads that lack some.
-    most = min(
-        sum(max(forecaster.replicas(lack.workload) or 0, lack.pods) for lack in now.lacks) + now.landed, MAX_NODES
-    )
-    enough = 0
+    short = _by_workload(now.harms)
+    most = sum(max(forecaster.replicas(key) or 0, it.pods) for key, it in short.items()) + now.landed
+    most = min(most, MAX_NODES)
     for _ in range(_ESTIMATES):
-        if trial(enough).lacks:
-            enough = min(enough + _estimate(forecaster.cluster, like, trial(enough).pending), most)
-    guess, enough = enough, most if trial(enough).lacks else enough
-    best = trial(enough)
-    needed = _least(lambda added: trial(added).rank <= best.rank, guess, enough) if best.rank < now.rank else None
-    return Addition(like.name, needed, now.lacks, best.lacks, list(unchecked))
+        if harms := trial(enough).harms:
+            enough = min(enough + _estimate(cluster, like, [harm.pod for harm in harms if harm.pod]), most)
+    guess, enough = enough, most if trial(enough).harms else enough
+    best, needed = trial(enough), None if now.harms or now.of_daemons else 0
+    if best.rank < now.rank:
+        needed = _least(lambda added: trial(added).rank <= best.rank, guess, enough)
+    left, accepted = best.harms + now.of_daemons, forecaster.accepted
+    return Addition(
+        like.name,
+        needed,
+        list(_by_workload(now.harms + now.of_daemons).values()),
+        list(_by_workload(left).values()),
+        tally(harm for harm in left if harm.kind not in accepted),
+        tally(harm for harm in left if harm.kind in accepted),
+        forecaster.unchecked,
+        warnings,
+    )
 
 
-def addition_document(addition: Addition) -> dict[str, object]:
-    def listed(lacks: list[Lack]) -> list[dict[str, object]]:
-        return [it._asdict() | {"namespace": it.workload.namespace, "workload": str(it.workload)} for it in lacks]
-
-    return {
-        "like": addition.like,
-        "count": addition.count,
-        "lacking": listed(addition.lacking),
-        "remaining": listed(addition.remaining),
-    }
+def _by_workload(harms: list[Harm]) -> dict[WorkloadKey, Shortfall]:
+    found: dict[WorkloadKey, Shortfall] = {}
+    for harm in harms:
+        key = harm.workload
+        found.setdefault(key, Shortfall(key.namespace, str(key), 0, harm.message)).pods += harm.count
+    return found
 
 
 def _least(suffices: Callable[[int], bool], guess: int, enough: int) -> int:
@@ -124,8 +133,8 @@ def _least(suffices: Callable[[int], bool], guess: int, enough: int) -> int:
 
 
 def _estimate(cluster: Cluster, like: Node, pods: list[Pod]) -> int:
-    """Each pod takes a share of a node: one over how many like it fit beside the DaemonSets' pods."""
-    daemons = list(filter(is_daemon, cluster.pods_on(like.name)))
+    """Each pod takes a share of a node: one over how many like it fit beside its DaemonSets' and static pods."""
+    daemons = [pod for pod in cluster.pods_on(like.name) if is_daemon(pod) or pod.mirror]
     room = {name: amount - sum(pod.demand.of(name) for pod in daemons) for name, amount in like.allocatable.items()}
 
     def fitting(pod: Pod) -> int:
@@ -137,15 +146,19 @@ def _estimate(cluster: Cluster, like: Node, pods: list[Pod]) -> int:
 
 
 def _copies(cluster: Cluster, like: Node, number: int) -> list[Node]:
-    """Fresh nodes, with no cordon and no images. Their attach limits and devices are put in the table."""
+    """Fresh nodes, with no cordon and no images. Their static pods, attach limits and devices are put in the table."""
     names = (name for index in count(1) if (name := f"{like.name}-new-{index}") not in cluster.nodes.rows)
     taints = tuple(taint for taint in like.taints if not is_lifecycle(taint.key))
     limits = [record for record in cluster.records(CsiNode) if record.name == like.name]
-    nodes = []
+    static, nodes = [pod for pod in cluster.pods_on(like.name) if pod.mirror], []
     for name in islice(names, number):
         # Storage drivers label a node with its name under keys of their own.
         own = {key: name for key, value in like.labels.items() if key == HOSTNAME or value == like.name}
         nodes.append(Node(name, name, labels=like.labels | own, taints=taints, allocatable=like.allocatable))
+        for pod in static:
+            cluster.put(
+                msgspec.structs.replace(pod, uid=f"{pod.uid} {name}", name=f"{pod.name}-{name}", node_name=name)
+            )
         for limit in limits:
             cluster.put(msgspec.structs.replace(limit, uid=name, name=name))
         for devices in slices_like(cluster, like.name, name):

@@ -2,22 +2,21 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
 
-from scheduler.commands.capacity.room import COUNTED, MAX_PLAYED, count_in
-from scheduler.commands.moving.emptying import chosen_nodes, draining, lacks_only_room
+from scheduler.commands.documents import Document, NodeReason, node_reasons
+from scheduler.commands.moving.emptying import draining, lacks_only_room
 from scheduler.commands.moving.evicting import DrainPolicy
 from scheduler.commands.nodes import fullness
+from scheduler.commands.plan import chosen_nodes
 from scheduler.forecast.change import Change
 from scheduler.forecast.forecaster import Forecaster
-from scheduler.forecast.result import FindingKind, Forecast, Origin, Unchecked
+from scheduler.forecast.harms import Tally, tally
+from scheduler.forecast.result import Forecast, Unchecked
 from scheduler.model.labels import Selector
 from scheduler.model.node import Node
 from scheduler.model.pod import Pod
 from scheduler.model.quantity import CPU, MEMORY, PODS
-from scheduler.model.taints import CORDON, tolerates
-from scheduler.placement.state.budget_index import BudgetIndex
-from scheduler.workloads.owners import is_daemon, workload_of
+from scheduler.workloads.owners import workload_of
 
 CONTROL_PLANE = "node-role.kubernetes.io/control-plane"
 # Single nodes are tried on top of those found until so many evictions have been forecast.
@@ -26,34 +25,29 @@ _MAX_EVICTIONS_TRIED = 20_000
 _MARGIN = 0.03
 
 
-@dataclass
-class SpareNodes:
-    nodes: list[Node] = field(default_factory=list)
-    evictions: int = 0
-    kept: dict[str, str] = field(default_factory=dict)  # The nodes that cannot go even alone, and why.
-    unchecked: list[Unchecked] = field(default_factory=list)
+class SpareNodes(Document):
+    nodes: list[str]
+    evictions: int
+    kept: list[NodeReason]  # The nodes that cannot go even alone.
+    accepted: Tally
+    unchecked: list[Unchecked]
+    warnings: list[str]
 
 
-def spare_nodes(forecaster: Forecaster, change: Change, selector: Selector, policy: DrainPolicy) -> SpareNodes:
-    """`change` is made first."""
-    with forecaster.what_if():
-        forecaster.apply(change)
-        return _Search(forecaster, policy).run(chosen_nodes(forecaster.cluster, (), selector))
-
-
-def spare_document(spare: SpareNodes) -> dict[str, object]:
-    return {
-        "nodes": [node.name for node in spare.nodes],
-        "evictions": spare.evictions,
-        "kept": [{"node": name, "why": why} for name, why in sorted(spare.kept.items())],
-    }
+def spare_nodes(forecaster: Forecaster, selector: Selector, warnings: list[str]) -> SpareNodes:
+    with forecaster.after_manifests():
+        search = _Search(forecaster, DrainPolicy.accepting(forecaster.accepted))
+        found, kept = search.run(chosen_nodes(forecaster, (), selector))
+    names, evictions = (
+        sorted(node.name for node in found.change.nodes),
+        len(found.change.evictions) + len(found.counted),
+    )
+    return SpareNodes(names, evictions, node_reasons(kept), tally(found.accepted), forecaster.unchecked, warnings)
 
 
 class _Search:
     def __init__(self, forecaster: Forecaster, policy: DrainPolicy) -> None:
         self._forecaster, self._cluster, self._policy = forecaster, forecaster.cluster, policy
-        self._budgets = BudgetIndex(self._cluster.budgets.values())
-        self._unchecked = dict.fromkeys(forecaster.unchecked)
         self._tried = 0
         nodes = list(filter(None, self._cluster.nodes.nodes))
         self._costs = {node.name: self._cost(node) for node in nodes}
@@ -61,7 +55,7 @@ class _Search:
         for node in nodes:
             self._free.update(self._free_on(node))
 
-    def run(self, nodes: Sequence[Node]) -> SpareNodes:
+    def run(self, nodes: Sequence[Node]) -> tuple[Forecast, dict[str, str]]:
         kept = {node.name: why for node in nodes if (why := self._why_kept(node))}
         candidates = sorted((node for node in nodes if node.name not in kept), key=self._order)
         found = list(self._affordable(candidates, [], _MARGIN))
@@ -76,11 +70,9 @@ class _Search:
                     kept[node.name] = why
                 elif not self._needed([*found, node]):
                     found.append(node)
-        is_small = len(self._evictions(found)) <= MAX_PLAYED
-        while found and is_small and any(self._harms(self._ask(found, replay=True))):
+        while any(self._harms(forecast := self._ask(found, replay=True))):
             found.pop()  # With other ties or races, they do not all fit.
-        found.sort(key=lambda node: node.name)
-        return SpareNodes(found, len(self._evictions(found)), kept, list(self._unchecked))
+        return forecast, kept
 
     def _affordable(self, nodes: Iterable[Node], gone: list[Node], margin: float = 0) -> Iterator[Node]:
         """Those that can go too, as far as the sums of the cluster's room tell. One node always stays."""
@@ -98,21 +90,20 @@ class _Search:
     def _needed(self, nodes: list[Node]) -> set[str]:
         """Nothing if these can all go. Otherwise some of them, whose staying should help."""
         with self._forecaster.what_if():
-            forecast = self._forecaster.apply(self._draining(nodes), preempts=False)
-            self._unchecked |= dict.fromkeys(forecast.unchecked)
+            forecast = self._forecaster.apply(self._draining(nodes), preempts=False, counts=True)
             if not any(self._harms(forecast)):
                 return set()
             names, crowded_out = {node.name for node in nodes}, list[Pod]()
             needed = {pod.node_name for pod, _ in forecast.blocked}
-            harmed = {
-                it.workload for it in forecast.findings if it.is_harm and it.kind is not FindingKind.EMPTY_DIR_LOST
-            }
+            needed |= {it.replaces.node_name for it in forecast.placements if it.replaces and it.node in names}
+            harmed = {harm.workload for harm in forecast.harms if harm.pod is None}
             needed |= {pod.node_name for pod in forecast.change.evictions if workload_of(pod) in harmed}
-            for it in forecast.placements:
-                if it.replaces and not it.node and lacks_only_room(self._forecaster, it.pod):
-                    crowded_out.append(it.replaces)
-                elif it.replaces and (not it.lasts or it.node in names):
-                    needed.add(it.replaces.node_name)
+            waiting = {it.replaces.uid: it.pod for it in forecast.placements if it.replaces and not it.node}
+            for pod in (harm.pod for harm in forecast.harms if harm.pod):
+                if pod.uid in waiting and lacks_only_room(self._forecaster, waiting[pod.uid]):
+                    crowded_out.append(pod)
+                else:
+                    needed.add(pod.node_name)
         # For lack of room, only enough of these pods' nodes stay to hold them all.
         lacking, sources = _requests(crowded_out), {pod.node_name for pod in crowded_out}
         for node in sorted(
@@ -124,34 +115,21 @@ class _Search:
         return needed & names or {nodes[-1].name}
 
     def _harms(self, forecast: Forecast) -> Iterator[str]:
+        yield from map(str, forecast.harms)
         drained = {node.name for node in forecast.change.nodes}
-        yield from (f"{pod.key}: {why}" for pod, why in forecast.blocked)
-        for it in forecast.placements:
-            if it.origin is not Origin.WAITING and not is_daemon(it.pod) and (not it.lasts or it.node in drained):
-                yield f"a pod of {it.workload} would find no other node"
-        for finding in forecast.findings:
-            if finding.is_harm and finding.kind is not FindingKind.EMPTY_DIR_LOST:
-                yield f"{finding.workload}: {finding.message}"
+        yield from (
+            f"a pod of {it.workload} would come back"
+            for it in forecast.placements
+            if it.replaces and it.node in drained
+        )
 
     def _ask(self, nodes: list[Node], *, replay: bool = False) -> Forecast:
-        with self._forecaster.what_if():
-            return self._forecaster.ask(self._draining(nodes), preempts=False, replay=replay)
+        return self._forecaster.ask(self._draining(nodes), preempts=False, replay=replay, counts=True)
 
     def _draining(self, nodes: list[Node]) -> Change:
-        """For a large drain it changes the table: call it within a what-if."""
-        names, pods = [node.name for node in nodes], self._evictions(nodes)
-        self._tried += len(pods) + len(nodes)
-        if len(pods) > MAX_PLAYED:
-            count_in(self._cluster, self._forecaster.schedulers, filter(self._is_let_go, pods), set(names))
-            self._unchecked[COUNTED] = None
-        return draining(self._cluster, names, self._policy)
-
-    def _is_let_go(self, pod: Pod) -> bool:
-        """Whether its budget is sure to let it go in its turn, and the cordon to keep its replacement away."""
-        if tolerates(pod.shape.tolerations, CORDON):
-            return False
-        budgets = self._budgets.covering(pod)
-        return len(budgets) <= 1 and all(it.status and it.status.disruptions_allowed for it in budgets)
+        change = draining(self._cluster, nodes, self._policy)
+        self._tried += len(change.evictions) + len(nodes)
+        return change
 
     def _evictions(self, nodes: list[Node]) -> list[Pod]:
         pods = (pod for node in nodes for pod in self._cluster.pods_on(node.name))

@@ -5,11 +5,11 @@ from scheduler.kube.api import Api
 from scheduler.model.device_claims import ResourceClaim
 from scheduler.model.kinds import RESOURCE_CLAIM
 from scheduler.placement.rules.devices.reports import double_allocations
-from scheduler.snapshot.listing import take_snapshot
+from scheduler.snapshot.listing import list_kinds
 
 
 async def check_devices(api: Api) -> Finding:
-    snapshot = await take_snapshot(api, [RESOURCE_CLAIM])
+    snapshot = await list_kinds(api, [RESOURCE_CLAIM])
     if snapshot.warnings:
         return Finding("devices", Status.WARNING, f"not checked: {'; '.join(snapshot.warnings)}")
     claims = [record for record in snapshot.records if isinstance(record, ResourceClaim)]

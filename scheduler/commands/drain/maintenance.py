@@ -24,6 +24,7 @@ from scheduler.kube.credentials import Credentials
 from scheduler.model.kinds import NODE
 from scheduler.model.node import Node
 from scheduler.placement.state.budget_index import BudgetIndex
+from scheduler.snapshot.forecasting import Snapshot
 from scheduler.snapshot.listing import in_parallel
 from scheduler.snapshot.sources import on_cluster
 from scheduler.workloads.owners import WorkloadKey, workload_of
@@ -57,34 +58,32 @@ class Maintenance:
     def planner(self, forecaster: Forecaster) -> WavePlanner:
         return WavePlanner(forecaster, self.names, self.policy, self.max_nodes, digest_of(self.command))
 
-    def run(self, credentials: Credentials, read: Callable[[], Forecaster]) -> str:
-        """Returns why it stopped short, if it did. `read` gives the cluster as it is now."""
+    def run(self, credentials: Credentials, snapshot: Snapshot) -> str:
+        """Returns why it stopped short, if it did."""
         while True:
-            forecaster, plan = self._plan(read)
+            plan = self._plan(snapshot)
             if not plan.waves and plan.blocked:
                 time.sleep(CATCH_UP_SECONDS)
-                forecaster, plan = self._plan(read)
+                plan = self._plan(snapshot)
             if not plan.waves:
                 break
-            [wave] = plan.waves
+            [wave], budgets = plan.waves, BudgetIndex(snapshot.forecaster.cluster.budgets.values())
             self.listener.say("", f"Wave {len(self.waves) + 1}: {', '.join(wave.nodes)}")
             try:
-                on_cluster(
-                    credentials, partial(self._carry_out, wave, BudgetIndex(forecaster.cluster.budgets.values()))
-                )
+                on_cluster(credentials, partial(self._carry_out, wave, budgets))
             except _Stopped as stop:
                 return str(stop)
             self.waves.append(wave)
-        if plan.blocked:
+        if plan.blocked and plan.harms:
             name, why = next(iter(plan.blocked.items()))
             others = f" (nor {len(plan.blocked) - 1:,} more)" if len(plan.blocked) > 1 else ""
             return f"{name} cannot be drained{others}: {why}"
         on_cluster(credentials, lambda api: edit_nodes(api, plan.finished, lambda node: marked(node, None)))
         return ""
 
-    def _plan(self, read: Callable[[], Forecaster]) -> tuple[Forecaster, RollingPlan]:
-        forecaster = read()
-        return forecaster, self.planner(forecaster).plan(lookahead=0)
+    def _plan(self, snapshot: Snapshot) -> RollingPlan:
+        snapshot.read_again()
+        return self.planner(snapshot.forecaster).plan(lookahead=0)
 
     async def _carry_out(self, wave: Wave, budgets: BudgetIndex, api: Api) -> None:
         digest = digest_of(self.command)

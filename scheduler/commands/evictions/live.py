@@ -15,7 +15,7 @@ from scheduler.kube.watch import WATCH_DEADLINE, Reflector
 from scheduler.model.kinds import DEVICE_TAINT_RULE, POD, RESOURCE_CLAIM, RESOURCE_SLICE, Record
 from scheduler.model.lease import LEASE
 from scheduler.model.taints import NO_EXECUTE
-from scheduler.snapshot.listing import pods_on, take_snapshot
+from scheduler.snapshot.listing import list_kinds, pods_on
 
 TICK_SECONDS = 0.5
 _MAY_MISS = {
@@ -28,14 +28,14 @@ async def look(api: Api, *, with_leases: bool = True) -> tuple[Board, list[str]]
     """The board and any warnings. Unless a device is tainted, only the pods on tainted nodes are read."""
     later = (POD, RESOURCE_CLAIM)
     kinds = [kind for kind in BOARD_KINDS if kind not in later and (with_leases or kind is not LEASE)]
-    snapshot = await take_snapshot(api, kinds, queries=BOARD_QUERIES)
+    snapshot = await list_kinds(api, kinds, queries=BOARD_QUERIES)
     for kind in snapshot.missing:
         if kind.name in snapshot.gaps and kind.name in _MAY_MISS:
             snapshot.gaps[kind.name] = f"cannot list {kind.resource}, so the answer may miss {_MAY_MISS[kind.name]}"
     board = _new_board(api, snapshot.records)
     records: Sequence[Record]
     if board.has_device_taints:
-        rest = await take_snapshot(api, later)
+        rest = await list_kinds(api, later)
         records, snapshot.gaps = rest.records, snapshot.gaps | rest.gaps
     else:
         nodes = board.nodes.values()

@@ -2,27 +2,30 @@
 
 import shlex
 from collections.abc import Hashable, Iterator
-from dataclasses import asdict, dataclass
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from scheduler.advice.explain import Explainer
-from scheduler.advice.explanation import Explanation, NodeVerdict, Target, sentence
+from scheduler.advice.explanation import Explanation, Target, sentence
 from scheduler.advice.fixes import Fix
+from scheduler.commands.documents import (
+    Document,
+    WorkloadName,
+)
+from scheduler.commands.explain.answer import Answer, answer_document
 from scheduler.commands.explain.targets import TargetFinder
 from scheduler.forecast.admission.webhooks import WEBHOOK_KINDS
-from scheduler.forecast.change import Change
 from scheduler.forecast.claims import claim_notes, why_cannot_start
 from scheduler.forecast.forecaster import Forecaster
+from scheduler.forecast.harms import Caution, Harm, HarmKind
 from scheduler.forecast.kinds import FORECAST_KINDS
-from scheduler.forecast.result import Finding, FindingKind
 from scheduler.manifests.yaml_text import as_yaml
 from scheduler.model.labels import EVERYTHING, Selector
-from scheduler.model.node import Node
 from scheduler.model.pod import Pod
-from scheduler.placement.preemption.search import Preemption
 from scheduler.placement.schedulers import Schedulers
 from scheduler.placement.state.arrays import Recent
-from scheduler.placement.state.cluster import Cluster
 from scheduler.snapshot.files import Manifests
 from scheduler.snapshot.forecasting import load_forecaster
 from scheduler.snapshot.sources import Sources
@@ -30,7 +33,7 @@ from scheduler.workloads.owners import WorkloadKey, workload_of
 
 EXPLAIN_KINDS = tuple(kind for kind in FORECAST_KINDS if kind not in WEBHOOK_KINDS)
 _MAX_FORECAST_PODS = 2000
-_SAID_OTHERWISE = (FindingKind.NEVER_CREATED, FindingKind.UNSERVED_SCHEDULER)
+_SAID_OTHERWISE = (HarmKind.NEVER_CREATED, HarmKind.UNSERVED_SCHEDULER)
 MAX_FIXES = 25
 
 
@@ -39,6 +42,17 @@ class Question(NamedTuple):
     namespace: str | None = None  # None means any.
     selector: Selector = EVERYTHING
     all_given: bool = False  # What the files hold counts whatever its namespace.
+
+
+class NeverCreated(WorkloadName):
+    count: int
+    message: str
+
+
+class ExplainDocument(Document):
+    pods: list[Answer]
+    never_created: list[NeverCreated]
+    skipped: dict[str, int]
 
 
 @dataclass
@@ -53,10 +67,16 @@ class ExplainQuery:
     """The pods that one question is about, on a table of their own."""
 
     def __init__(self, sources: Sources, schedulers: Schedulers, question: Question) -> None:
-        forecaster, change = load_forecaster(sources, schedulers)
+        forecaster = load_forecaster(sources, schedulers)
         self.cluster, manifests = forecaster.cluster, sources.manifests or Manifests()
-        findings = [*forecaster.never_created(), *_findings_of_applying(forecaster, change)]
-        _put_given(self.cluster, sources)
+        findings = [*forecaster.never_created(), *_findings_of_applying(forecaster)]
+        for (
+            record
+        ) in sources.merged.outdated:  # To a forecast these are a change. Here they stand in for the cluster's.
+            if isinstance(record, Pod):
+                self.cluster.remove(record)
+        for record in sources.merged.given:
+            self.cluster.put(record)
         finder = TargetFinder(forecaster, sources)
         if question.name:
             self.targets = finder.named(question.name, question.namespace)
@@ -67,23 +87,15 @@ class ExplainQuery:
             if not (sources.credentials or len(self.cluster.nodes)):
                 target.unjudged = "the files hold no node"
         self.explainer = Explainer(self.cluster, schedulers)
-        self.skipped = manifests.skipped_kinds()
+        self.skipped = dict(manifests.skipped_kinds())
 
         asked_about = {workload_key(target) for target in self.targets}
-        never_created = {it.workload: it for it in findings if it.kind is FindingKind.NEVER_CREATED}
+        never_created = {it.workload: it for it in (*finder.refusals, *findings) if it.kind is HarmKind.NEVER_CREATED}
         self.never_created = [
-            finding
+            NeverCreated(key.namespace, str(key), finding.count, finding.message)
             for key, finding in never_created.items()
             if key in asked_about or _covers(question, key, forecaster)
         ]
-
-    def remainder(self) -> dict[str, Any]:
-        """The fields of the JSON document beside `pods`."""
-        never_created = [
-            {"namespace": it.workload.namespace, "workload": str(it.workload), "count": it.count, "message": it.message}
-            for it in self.never_created
-        ]
-        return {"neverCreated": never_created, "skipped": self.skipped}
 
     def groups(self) -> list[TargetGroup]:
         """The pods of an Indexed Job or a StatefulSet differ in their labels, so each is judged, then grouped."""
@@ -98,12 +110,12 @@ class ExplainQuery:
             by_key[key].targets.append(target)
         return list(by_fate.values())
 
-    def pod_documents(self) -> Iterator[dict[str, Any]]:
+    def pod_documents(self) -> Iterator[Answer]:
         """One at a time: with thousands of nodes, each takes a megabyte."""
         answers = Recent(16)
         with_fix: set[Hashable] = set()
 
-        def answer(target: Target, key: Hashable) -> dict[str, Any]:
+        def answer(target: Target, key: Hashable) -> Answer:
             found = self.explainer.explain(target, with_fix=key in with_fix or len(with_fix) < MAX_FIXES)
             if found.fix_sought:
                 with_fix.add(key)
@@ -112,29 +124,18 @@ class ExplainQuery:
         for target in self.targets:
             key = self.explainer.answer_key(target)
             shared = answers.remember(key, lambda: answer(target, key))  # noqa: B023 - called at once
-            yield {"namespace": target.pod.namespace, "name": target.pod.name} | shared
+            yield replace(shared, namespace=target.pod.namespace, name=target.pod.name)
 
 
-def _findings_of_applying(forecaster: Forecaster, change: Change) -> list[Finding]:
+def _findings_of_applying(forecaster: Forecaster) -> list[Harm | Caution]:
     """What shows only once all the new pods are placed together, as `plan` places them."""
-    if not change.workloads or sum(workload.replicas for workload in change.workloads) > _MAX_FORECAST_PODS:
+    workloads = forecaster.manifests.workloads
+    if not workloads or sum(workload.replicas for workload in workloads) > _MAX_FORECAST_PODS:
         return []
-    return forecaster.ask(change, replay=False).findings if len(forecaster.cluster.nodes) else []
+    return forecaster.ask(replay=False).findings if len(forecaster.cluster.nodes) else []
 
 
-def _put_given(cluster: Cluster, sources: Sources) -> None:
-    """To a forecast, the pods and nodes of the files may be a change. Here they stand in for the cluster's."""
-    given = [it for it in (sources.manifests or Manifests()).objects.values() if isinstance(it, Pod | Node)]
-    replaced = {record.key for record in given if isinstance(record, Pod)}
-    for record in sources.listed if replaced else ():
-        if isinstance(record, Pod) and record.key in replaced:
-            cluster.remove(record)
-    for record in given:
-        if cluster.known(record) is not record:
-            cluster.put(record)
-
-
-def _add_context(target: Target, forecaster: Forecaster, findings: list[Finding]) -> None:
+def _add_context(target: Target, forecaster: Forecaster, findings: list[Harm | Caution]) -> None:
     pod = target.pod
     if not pod.node_name:
         target.unserved = forecaster.why_unserved(pod)
@@ -154,7 +155,7 @@ def workload_key(target: Target) -> WorkloadKey:
 def _covers(question: Question, key: WorkloadKey, forecaster: Forecaster) -> bool:
     if question.name or question.namespace not in (None, key.namespace):
         return False
-    workload = forecaster.workload(key) if question.selector.requirements else None
+    workload = forecaster.index.objects.get(key) if question.selector.requirements else None
     return question.selector.matches(workload.pod().labels if workload else {})
 
 
@@ -169,7 +170,7 @@ def causes_first(groups: list[TargetGroup]) -> tuple[list[TargetGroup], list[Tar
     return list(firsts.values()), [group for group in groups if id(group) not in shown]
 
 
-class FixTexts(NamedTuple):
+class FixTexts(Document):
     """A fix, ready to paste."""
 
     command: str
@@ -184,41 +185,3 @@ def fix_texts(target: Target, fix: Fix) -> FixTexts:
         place += " (a Job has to be made anew for that)"
     command = shlex.join(["kubectl", "uncordon", fix.node]) if fix.uncordon else ""
     return FixTexts(command, place, as_yaml(fix.spec) if fix.spec else "")
-
-
-def answer_document(answer: Explanation) -> dict[str, Any]:
-    target = answer.target
-    return {
-        "node": answer.node,
-        "outcome": answer.prospect,
-        "message": answer.message,
-        "why": answer.why,
-        "unserved": target.unserved or None,
-        "workload": target.workload or None,
-        "role": target.role or None,
-        "boundTo": target.pod.node_name or None,
-        "kubelet": target.kubelet and target.kubelet._asdict(),
-        "gates": target.pod.shape.gates,
-        "notes": answer.notes,
-        "findings": list(map(asdict, answer.findings)),
-        "preemptions": list(map(_preemption, answer.preemptions)),
-        "fix": answer.fix and asdict(answer.fix),
-        "nodes": list(map(_verdict, sorted(answer.verdicts, key=lambda verdict: verdict.node))),
-    }
-
-
-def _preemption(preemption: Preemption) -> dict[str, Any]:
-    document = {"node": preemption.node, "victims": [pod.key for pod in preemption.victims]}
-    broken = [{"name": gang.name, "running": gang.running} for gang in preemption.broken_gangs]
-    return document | {"pastBudget": preemption.cost.violations} | ({"brokenGangs": broken} if broken else {})
-
-
-def _verdict(verdict: NodeVerdict) -> dict[str, Any]:
-    return {
-        "name": verdict.node,
-        "feasible": not verdict.reasons,
-        "reasons": [reason._asdict() for reason in verdict.reasons],
-        "scores": verdict.scores,
-        "total": verdict.total,
-        "evictsAfterSeconds": None if verdict.evicts_after is None else int(verdict.evicts_after),
-    }

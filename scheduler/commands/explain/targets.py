@@ -1,6 +1,5 @@
 """Finds the pods that `explain` is asked about, in files or on a live cluster."""
 
-from collections.abc import Iterable
 from functools import cached_property, partial
 
 from msgspec.structs import replace
@@ -12,6 +11,7 @@ from scheduler.advice.kubelet_status import KubeletReason, may_be_stuck, read_re
 from scheduler.forecast.claims import ClaimBinder
 from scheduler.forecast.forecaster import Forecaster
 from scheduler.forecast.gangs import why_gang_cannot_start
+from scheduler.forecast.harms import Harm, HarmKind
 from scheduler.forecast.kinds import ListedWorkload
 from scheduler.manifests.defaults import merge_label_keys, unmerge_label_keys
 from scheduler.manifests.documents import Item, blaming, split
@@ -27,8 +27,8 @@ from scheduler.placement.state.pod_groups import MAX_MEMBERS
 from scheduler.snapshot.files import Key, Manifests
 from scheduler.snapshot.sources import Sources
 from scheduler.workloads.custom import CustomWorkload
-from scheduler.workloads.owners import WorkloadKey
-from scheduler.workloads.workload import WORKLOAD_KINDS, Workload, workloads_of
+from scheduler.workloads.owners import WorkloadKey, owners_of
+from scheduler.workloads.workload import WORKLOAD_KINDS, Workload
 
 _SHORT_NAMES = {"Pod": "po", "Deployment": "deploy", "StatefulSet": "sts", "ReplicaSet": "rs", "DaemonSet": "ds"}
 _SHORT_NAMES |= {"ReplicationController": "rc", "Job": "job", "CronJob": "cj"}
@@ -56,7 +56,8 @@ class TargetFinder:
         self._pods = [record for record in sources.records if isinstance(record, Pod)]
         self._manifests = sources.manifests or Manifests()
         self._workloads = [*self._manifests.workloads, *self._manifests.custom_workloads]
-        self._gathered: set[GangKey] = set()
+        self._gathered: dict[GangKey, dict[Workload, Pod]] = {}
+        self.refusals: list[Harm] = []  # Of the pods that it has made.
 
     def waiting(self, namespace: str | None, selector: Selector, *, all_given: bool) -> list[Target]:
         """The unbound pods, those that a kubelet cannot start, and one of each given workload that is new or has none.
@@ -74,7 +75,11 @@ class TargetFinder:
             if (all_given or namespace in (None, workload.namespace)) and (
                 not workload.stored
                 or (self._live and not workload.is_controlled)
-                or (not workload.is_controlled and not self._pods_of(workload) and workload.wants_pods)
+                or (
+                    not workload.is_controlled
+                    and not self._pods_of(workload)
+                    and (workload.replicas or workload.kind == "DaemonSet")
+                )
             ):
                 found.append(self._of_template(workload))
         return [target for target in found if selector.matches(target.pod.labels)]
@@ -105,20 +110,20 @@ class TargetFinder:
         raise NotFound(self._not_found(kind, name, namespace))
 
     @cached_property
-    def _owned(self) -> dict[tuple[str, str, str], list[Pod]]:
+    def _owned(self) -> dict[WorkloadKey, list[Pod]]:
         by_owner: dict[object, list[Pod]] = {}
         for pod in self._pods:
             by_owner.setdefault((pod.namespace, pod.owner), []).append(pod)
-        owned: dict[tuple[str, str, str], list[Pod]] = {}
+        owned: dict[WorkloadKey, list[Pod]] = {}
         for pods in by_owner.values():
-            for key in workloads_of(pods[0]):
+            for key in owners_of(pods[0]):
                 owned.setdefault(key, []).extend(pods)
         return owned
 
     def _pods_of(self, workload: Workload) -> list[Pod]:
         if isinstance(workload, CustomWorkload):
             return list(filter(workload.owns, self._pods))
-        return self._owned.get((workload.namespace, workload.kind, workload.name), [])
+        return self._owned.get(workload.key, [])
 
     def _item_of(self, pod: Pod) -> Item | None:
         return self._manifests.items.get(Key("Pod", pod.namespace, pod.name))
@@ -165,7 +170,9 @@ class TargetFinder:
         listed = (it for it in self._sources.listed if isinstance(it, ListedWorkload) and it.name == name)
         keys = [WorkloadKey(it.namespace, it.kind, name) for it in listed if kind in (None, it.kind)]
         return [
-            found for key in keys if namespace in (None, key.namespace) and (found := self._forecaster.workload(key))
+            found
+            for key in keys
+            if namespace in (None, key.namespace) and (found := self._forecaster.index.objects.get(key))
         ]
 
     def _troubled(self, own: list[Pod], is_short: bool) -> list[Target]:
@@ -184,35 +191,40 @@ class TargetFinder:
             if why := why_gang_cannot_start(self._cluster, workload):
                 troubled[0].notes.append(sentence(why))
             return troubled
-        if dated := [(pod.created, pod.name, pod) for pod in own if pod.created]:
-            workload.revision = max(dated)[2].labels.get("pod-template-hash") or workload.revision
-        target = self._of_template(workload, sum(not (pod.finished or pod.terminating) for pod in own))
+        target = self._of_template(workload)
         if own:
-            target.notes.insert(0, "None of its pods is waiting, so this is about one more.")
+            target.notes = ["None of its pods is waiting, so this is about one more."]
         return [target]
 
-    def _of_template(self, workload: Workload, index: int = 0) -> Target:
-        pod = self._make(workload, index)
+    def _of_template(self, workload: Workload) -> Target:
+        gang = gang_of(workload.pod())
+        pod = (gang and self._gather_gang(gang).get(workload)) or self._make(workload, 1)[0]
         target = Target(pod, f"{workload.kind}/{workload.name}", workload.role, pinned=bool(pod.node_name))
-        if gang := gang_of(pod):
-            self._gather_gang(gang)
-            if not pod.node_name:
-                self._cluster.put(pod)
-        target.draft = lambda: Draft(workload.pod_document(index), workload.admit)
+
+        def draft() -> Draft:
+            document = workload.pod_document()
+            document["metadata"]["labels"] = dict(pod.labels)
+            return Draft(document, workload.admit)
+
+        target.draft = draft
         if workload.kind == "DaemonSet":
             target.notes.append("A DaemonSet gets a pod on every node that it selects and tolerates.")
-        elif workload.replicas > 1 and not index:
+        elif workload.replicas > 1:
             target.notes.append(f"This is the first of {workload.replicas:,} pods; `podberth plan` places them all.")
         return target
 
-    def _make(self, workload: Workload, index: int) -> Pod:
-        if workload.grouping:
-            self._cluster.put(workload.grouping)
-        return self._with_claims(workload.pod(index), workload.claims(index))
+    def _make(self, workload: Workload, count: int) -> list[Pod]:
+        """A gang is judged whole, so its members have to wait in the table."""
+        pods, refusal = self._forecaster.make_pods(workload, count)
+        self.refusals += [Harm(HarmKind.NEVER_CREATED, workload.key, refusal)] if refusal else []
+        for pod in pods:
+            if gang_of(pod) and not pod.node_name:
+                self._cluster.put(pod)
+        return pods
 
-    def _with_claims(self, pod: Pod, new_claims: Iterable[VolumeClaim] = ()) -> Pod:
+    def _with_claims(self, pod: Pod) -> Pod:
         """Makes and binds its claims, as far as controllers do that before the pod has a node."""
-        self._binder.prepare(pod, new_claims)
+        self._binder.prepare(pod)
         pod, claims = claims_from_templates(pod, self._cluster.records(ResourceClaimTemplate))
         for claim in claims:
             self._cluster.put(claim)
@@ -220,20 +232,13 @@ class TargetFinder:
             self._cluster.put(pod)
         return pod
 
-    def _gather_gang(self, gang: GangKey) -> None:
-        """A gang is judged whole, so all the pods that new workloads would add to it have to wait in the cluster."""
-        if gang in self._gathered:
-            return
-        self._gathered.add(gang)
-        for workload in self._workloads:
-            if (
-                not self._pods_of(workload)
-                and not workload.is_controlled
-                and gang_of(first := workload.pod()) == gang
-                and not first.node_name
-            ):
-                for index in range(min(workload.replicas, MAX_MEMBERS)):
-                    self._cluster.put(self._make(workload, index))
+    def _gather_gang(self, gang: GangKey) -> dict[Workload, Pod]:
+        """Makes all the pods that new workloads would add to it, and gives the first of each."""
+        if gang not in self._gathered:
+            new = (it for it in self._workloads if it.replicas and not (it.is_controlled or self._pods_of(it)))
+            joining = (it for it in new if gang_of(it.pod()) == gang)
+            self._gathered[gang] = {it: self._make(it, min(it.replicas, MAX_MEMBERS))[0] for it in joining}
+        return self._gathered[gang]
 
     def _not_found(self, kind: str | None, name: str, namespace: str | None) -> str:
         known = [("Pod", pod.namespace, pod.name) for pod in self._pods]

@@ -1,35 +1,23 @@
-"""What emptying some nodes would do, and the doing of it, for `drain` and `dedicate`."""
+"""The change that empties some nodes, for `drain` and `dedicate`."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 
 from msgspec.structs import replace
 
-from scheduler.advice.node_edits import choose_nodes
-from scheduler.commands.moving.evicting import Drain, DrainPolicy, DrainProgress
+from scheduler.commands.moving.evicting import DrainPolicy
 from scheduler.commands.moving.node_writes import edit_node
-from scheduler.commands.plan import pod_document
 from scheduler.forecast.change import Change
 from scheduler.forecast.forecaster import Forecaster
-from scheduler.forecast.result import Forecast
 from scheduler.kube.api import Api
-from scheduler.model.errors import UserError
-from scheduler.model.labels import Selector
 from scheduler.model.node import Node
 from scheduler.model.pod import Pod
 from scheduler.model.taints import CORDON
 from scheduler.placement.decision import Decision
-from scheduler.placement.state.budget_index import BudgetIndex
 from scheduler.placement.state.cluster import Cluster
 from scheduler.snapshot.listing import in_parallel
 
 _DEFAULT_POLICY = DrainPolicy()
-
-
-def chosen_nodes(cluster: Cluster, names: Sequence[str], selector: Selector) -> list[Node]:
-    if not (nodes := choose_nodes(filter(None, cluster.nodes.nodes), names, selector)):
-        raise UserError(f"no node matches {selector}" if len(cluster.nodes) else "there are no nodes")
-    return nodes
 
 
 def cordoned(node: Node) -> Node:
@@ -49,15 +37,9 @@ def emptying(cluster: Cluster, nodes: Sequence[Node], policy: DrainPolicy) -> Ch
     return Change(nodes=nodes, evictions=evictions, spared=spared)
 
 
-def draining(cluster: Cluster, names: Iterable[str], policy: DrainPolicy = _DEFAULT_POLICY) -> Change:
-    nodes = [cordoned(cluster.nodes[cluster.nodes.rows[name]]) for name in names]
+def draining(cluster: Cluster, nodes: Iterable[Node], policy: DrainPolicy = _DEFAULT_POLICY) -> Change:
     # The node controller adds the taint, and a spread constraint may look at it.
-    return emptying(cluster, [replace(it, taints=(*uncordoned(it).taints, CORDON)) for it in nodes], policy)
-
-
-def forecast_drain(forecaster: Forecaster, names: Iterable[str], policy: DrainPolicy = _DEFAULT_POLICY) -> Forecast:
-    """Of draining these nodes at once."""
-    return forecaster.ask(draining(forecaster.cluster, names, policy))
+    return emptying(cluster, [replace(cordoned(it), taints=(*uncordoned(it).taints, CORDON)) for it in nodes], policy)
 
 
 def lacks_only_room(forecaster: Forecaster, pod: Pod) -> bool:
@@ -78,25 +60,6 @@ async def edit_nodes(api: Api, names: Iterable[str], edit: Callable[[Node], Node
     await in_parallel(lambda name: edit_node(api, name, edit), names)
 
 
-async def drain_in_turns(
-    api: Api,
-    cluster: Cluster,
-    turns: Sequence[Sequence[str]],
-    policy: DrainPolicy,
-    on_round: Callable[[DrainProgress], None],
-    timeout: float | None,
-) -> DrainProgress:
-    """All are cordoned first, so that no pod moves from one of them to the next."""
-    await edit_nodes(api, [name for turn in turns for name in turn], cordoned)
-    budgets, progress = BudgetIndex(cluster.budgets.values()), DrainProgress()
-    for turn in turns:
-        earlier, progress = progress, await Drain(api, turn, policy, budgets).run(on_round, timeout)
-        progress.evicted = earlier.evicted | progress.evicted
-        if not progress.is_done:
-            break
-    return progress
-
-
 def by_reason(pods: Iterable[tuple[Pod, str]]) -> list[str]:
     """A line for each reason, which names one of its pods."""
     keys: defaultdict[str, list[str]] = defaultdict(list)
@@ -106,11 +69,3 @@ def by_reason(pods: Iterable[tuple[Pod, str]]) -> list[str]:
         f"{min(named)}{f' and {len(named) - 1:,} more' if len(named) > 1 else ''}: {why}"
         for why, named in sorted(keys.items())
     ]
-
-
-def progress_document(progress: DrainProgress) -> dict[str, object]:
-    return {
-        "done": progress.is_done,
-        "evicted": list(map(pod_document, progress.evicted.values())),
-        "remaining": [pod_document(pod) | {"why": why} for pod, why in progress.remaining],
-    }

@@ -7,8 +7,10 @@ import asyncio
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
+from typing import Self
 
 from scheduler.commands.moving.polling import Poller
+from scheduler.forecast.harms import Accepted, HarmKind
 from scheduler.kube.api import DISRUPTION_BUDGET, NAMESPACE_TERMINATING, Api, KubeError, Refused
 from scheduler.model.errors import UserError
 from scheduler.model.kinds import NODE
@@ -33,6 +35,11 @@ class DrainPolicy:
     delete_emptydir_data: bool = False
     pod_selector: Selector = EVERYTHING
     grace_period: int = -1  # Below zero, each pod's own.
+
+    @classmethod
+    def accepting(cls, accepted: Accepted, pod_selector: Selector = EVERYTHING, grace_period: int = -1) -> Self:
+        """A pod is evicted if what that loses is accepted."""
+        return cls(None, HarmKind.LOST in accepted, HarmKind.EMPTY_DIR_LOST in accepted, pod_selector, grace_period)
 
     def why_spared(self, pod: Pod) -> str:
         """Empty if the pod must go."""

@@ -1,7 +1,7 @@
 """Whether workloads have their Ready pods back after evictions."""
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import msgspec
 
@@ -10,6 +10,7 @@ from scheduler.kube.listing import list_batches
 from scheduler.model.kinds import POD
 from scheduler.model.pod import Pod
 from scheduler.snapshot.listing import in_parallel
+from scheduler.workloads.fields import decode_fields
 from scheduler.workloads.owners import WorkloadKey, workload_of
 from scheduler.workloads.workload import WORKLOAD_KINDS
 
@@ -22,14 +23,16 @@ class WorkloadState(NamedTuple):
 
 async def read_workload(api: Api, key: WorkloadKey) -> WorkloadState:
     """A controller of an unknown kind, or one that has been deleted, is taken to want the pods that it has."""
-    document = await _get(api, key)
+    text = await _get(api, key)
+    document = msgspec.json.decode(text or b"null")
     query = {"fieldSelector": f"metadata.namespace={key.namespace}"}
     if labels := document and document["spec"].get("selector", {}).get("matchLabels"):
         query["labelSelector"] = ",".join(f"{name}={value}" for name, value in labels.items())
     listed = [pod async for batch in list_batches(api, POD, query) for pod in batch.records]
     pods = [pod for pod in listed if workload_of(pod) == key and not (pod.finished or pod.terminating)]
     terminating = {pod.uid for pod in listed if pod.terminating}
-    return WorkloadState(pods, _wanted(key, document) if document else len(pods), terminating)
+    is_sized = text and key.kind != "DaemonSet"
+    return WorkloadState(pods, decode_fields(text).wanted(key.kind) if is_sized else len(pods), terminating)
 
 
 async def lacking_ready(api: Api, before: Mapping[WorkloadKey, int], excused: Mapping[WorkloadKey, int]) -> str:
@@ -42,26 +45,13 @@ async def lacking_ready(api: Api, before: Mapping[WorkloadKey, int], excused: Ma
     return ""
 
 
-async def _get(api: Api, key: WorkloadKey) -> Any:
+async def _get(api: Api, key: WorkloadKey) -> bytes:
     if (kind := WORKLOAD_KINDS.get(key.kind)) is None:
-        return None
+        return b""
     root = f"/{'apis' if '/' in kind.api_version else 'api'}/{kind.api_version}"
     try:
-        return msgspec.json.decode(
-            await api.request("GET", f"{root}/namespaces/{key.namespace}/{kind.resource}/{key.name}")
-        )
+        return await api.request("GET", f"{root}/namespaces/{key.namespace}/{kind.resource}/{key.name}")
     except Refused as refusal:
         if refusal.status not in (403, 404):
             raise
-        return None
-
-
-def _wanted(key: WorkloadKey, document: Any) -> int:
-    spec, status = document["spec"], document.get("status", {})
-    if key.kind != "Job":
-        return int(spec.get("replicas", 1))
-    succeeded = status.get("succeeded", 0)
-    has_ended = any(it["status"] == "True" for it in status.get("conditions", ()))  # Or it is suspended.
-    if has_ended or (succeeded and "completions" not in spec):
-        return 0
-    return int(min(spec["parallelism"], spec.get("completions", spec["parallelism"]) - succeeded))
+        return b""

@@ -1,9 +1,11 @@
 """The nodes with their pods, kept up to date one record at a time, for someone who keeps looking."""
 
 from collections import defaultdict
-from typing import Any
 
-from scheduler.commands.nodes import node_loads, nodes_document
+from msgspec.structs import asdict
+
+from scheduler.commands.documents import Document, PodName
+from scheduler.commands.nodes import NodeDocument, node_document, node_loads
 from scheduler.eviction.clocks import Moment
 from scheduler.model.kinds import Record
 from scheduler.model.node import Node
@@ -11,7 +13,24 @@ from scheduler.model.pod import Pod
 from scheduler.snapshot.sources import Sources
 from scheduler.workloads.owners import is_daemon, workload_of
 
-Document = dict[str, Any]
+
+class Tile(NodeDocument):
+    empty: bool
+
+
+class _Pod(PodName):
+    workload: str
+    state: str
+    requests: dict[str, int]
+
+
+class Residents(Document):
+    pods: list[_Pod]
+
+
+class Matches(Document):
+    nodes: list[str]
+    pods: int
 
 
 class NodeMap:
@@ -22,7 +41,7 @@ class NodeMap:
         self._pods: defaultdict[str, dict[str, Pod]] = defaultdict(dict)  # By node name, or "", then by UID.
         self._node_of: dict[str, str] = {}
         self._changed: set[str] = set()
-        self._documents: dict[str, tuple[int, Document | None]] = {}  # With the revision. None for a node that is gone.
+        self._documents: dict[str, tuple[int, Tile | None]] = {}  # With the revision. None for a node that is gone.
         self._pod_texts: dict[str, list[str]] = {}
 
     @property
@@ -53,30 +72,19 @@ class NodeMap:
             del self._pods[name][record.uid]
             self._touch(name)
 
-    def changes(self, since: int, revision: int) -> Document:
-        """The nodes that differ from what was given at the revision `since`. `revision` must grow with each change."""
+    def changes(self, since: int, revision: int) -> tuple[list[Tile], list[str]]:
+        """The nodes changed and removed after the revision `since`. `revision` must grow with each change."""
         self._refresh(revision)
         changed = {name: document for name, (at, document) in self._documents.items() if at > since}
-        return {
-            "complete": not since,
-            "nodes": [document for document in changed.values() if document],
-            "removed": [name for name, document in changed.items() if not document],
-        }
+        return [tile for tile in changed.values() if tile], [name for name, tile in changed.items() if not tile]
 
-    def pods_on(self, name: str) -> list[Document]:
+    def pods_on(self, name: str) -> Residents:
         pods = sorted(self._pods.get(name, {}).values(), key=lambda pod: (is_daemon(pod), pod.key))
-        return [
-            {
-                "namespace": pod.namespace,
-                "name": pod.name,
-                "workload": str(workload_of(pod)),
-                "state": _state_of(pod),
-                "requests": dict(pod.demand.requests),
-            }
-            for pod in pods
-        ]
+        return Residents(
+            [_Pod(it.namespace, it.name, str(workload_of(it)), _state_of(it), dict(it.demand.requests)) for it in pods]
+        )
 
-    def search(self, text: str) -> Document:
+    def search(self, text: str) -> Matches:
         """The nodes whose name, taints or labels hold the text, or that have such a pod, namespace or workload."""
         wanted, names, pod_count = text.lower(), [], 0
         for name, (_, node) in self._documents.items():
@@ -88,7 +96,7 @@ class NodeMap:
             pod_count += found
             if found or _node_matches(node, wanted):
                 names.append(name)
-        return {"nodes": names, "pods": pod_count}
+        return Matches(names, pod_count)
 
     def _touch(self, name: str) -> None:
         self._changed.add(name)
@@ -96,13 +104,12 @@ class NodeMap:
 
     def _refresh(self, revision: int) -> None:
         changed, self._changed = self._changed, set()
-        fresh: dict[str, Document | None] = dict.fromkeys(changed & self._documents.keys())
+        fresh: dict[str, Tile | None] = dict.fromkeys(changed & self._documents.keys())
         nodes = [self._nodes[name] for name in changed & self._nodes.keys()]
         records: list[Record] = [*nodes, *(pod for node in nodes for pod in self._pods[node.name].values())]
-        whole: Any = nodes_document(node_loads(Sources("", Moment(0, 0), listed=records)))
-        for node in whole["nodes"]:
-            is_empty = all(is_daemon(pod) or pod.mirror for pod in self._pods[node["name"]].values())
-            fresh[node["name"]] = node | {"empty": is_empty}
+        for load in node_loads(Sources("", Moment(0, 0), listed=records)):
+            is_empty = all(is_daemon(pod) or pod.mirror for pod in self._pods[load.node.name].values())
+            fresh[load.node.name] = Tile(**asdict(node_document(load)), empty=is_empty)
         for name, document in fresh.items():
             if name not in self._documents or self._documents[name][1] != document:
                 self._documents[name] = revision, document
@@ -115,9 +122,9 @@ def _state_of(pod: Pod) -> str:
     return "starting" if pod.created and pod.phase == "Pending" else "not ready" if pod.unready else ""
 
 
-def _node_matches(node: Document, wanted: str) -> bool:
+def _node_matches(node: Tile, wanted: str) -> bool:
     if wanted in ("is:empty", "is:cordoned"):
-        return bool(node[wanted.removeprefix("is:")])
+        return node.empty if wanted == "is:empty" else node.cordoned
     # A bare word would be found in the keys that every node has.
-    labels = [f"{key}={value}" for key, value in node["labels"].items()] if "=" in wanted else []
-    return any(wanted in text.lower() for text in (node["name"], *node["taints"], *labels))
+    labels = [f"{key}={value}" for key, value in node.labels.items()] if "=" in wanted else []
+    return any(wanted in text.lower() for text in (node.name, *node.taints, *labels))

@@ -4,9 +4,11 @@ import shlex
 from collections.abc import Sequence
 from enum import StrEnum
 
-from scheduler.advice.node_edits import NodeEdit, choose_nodes
-from scheduler.commands.moving.emptying import forecast_drain
-from scheduler.commands.plan import edited_nodes, forecast_plan, plan_document
+from msgspec.structs import asdict
+
+from scheduler.advice.node_edits import NodeEdit
+from scheduler.commands.moving.emptying import draining
+from scheduler.commands.plan import PlanDocument, chosen_nodes, editing, plan_document
 from scheduler.forecast.change import Change
 from scheduler.forecast.forecaster import Forecaster
 from scheduler.model.errors import UserError
@@ -18,22 +20,26 @@ class NodeAction(StrEnum):
     LOSE = "lose"
 
 
+class WhatIfDocument(PlanDocument):
+    command: str
+
+
 def what_if_document(
-    forecaster: Forecaster, change: Change, action: NodeAction, names: Sequence[str], taint: str, flags: Sequence[str]
-) -> dict[str, object]:
-    """`change` is what the files would apply. `flags` go into the command, so that it reaches the same cluster."""
+    forecaster: Forecaster, action: NodeAction, names: Sequence[str], taint: str, flags: Sequence[str]
+) -> WhatIfDocument:
+    """`flags` go into the command, so that it reaches the same cluster."""
     if not names:
         raise UserError("select at least one node")
-    names = [node.name for node in choose_nodes(filter(None, forecaster.cluster.nodes.nodes), names)]
+    nodes = chosen_nodes(forecaster, names)
+    names = [node.name for node in nodes]
     match action:
         case NodeAction.TAINT:
-            edited = edited_nodes(forecaster, change, NodeEdit.parse([taint], ()), names)
-            forecast = forecast_plan(forecaster, change, edited)
+            change = editing(nodes, NodeEdit.parse([taint], ()))
             command = ["kubectl", "taint", "nodes", *names, taint, "--overwrite"]
         case NodeAction.DRAIN:
-            forecast = forecast_drain(forecaster, names)
-            command = ["podberth", "drain", *names]
+            change = draining(forecaster.cluster, nodes)
+            command = ["podberth", "drain", *names, *(f"--accept={kind}" for kind in sorted(forecaster.accepted))]
         case NodeAction.LOSE:
-            forecast = forecaster.ask(Change(lost_nodes=names))
-            command = ["kubectl", "delete", "node", *names]
-    return plan_document(forecast) | {"command": shlex.join([*command, *flags])}
+            change, command = Change(lost_nodes=names), ["kubectl", "delete", "node", *names]
+    document = plan_document(forecaster.ask(change))
+    return WhatIfDocument(**asdict(document), command=shlex.join([*command, *flags]))

@@ -1,16 +1,22 @@
 """Which pods to evict: only those whose replacements the forecast places somewhere better."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from statistics import fmean
 from typing import NamedTuple
 
+from msgspec import field as named
+
 from scheduler.advice.message import unschedulable_message
+from scheduler.commands.documents import (
+    Document,
+    PodName,
+)
 from scheduler.commands.nodes import fullness
-from scheduler.commands.plan import pod_document
 from scheduler.commands.rebalance.violations import Violations, lifted
 from scheduler.forecast.change import Change
 from scheduler.forecast.forecaster import Forecaster
+from scheduler.forecast.harms import Accepted, Harm, HarmKind, Tally, tally
 from scheduler.forecast.result import Forecast, Unchecked
 from scheduler.model.gang import gang_of
 from scheduler.model.pod import Pod
@@ -19,6 +25,7 @@ from scheduler.model.shape import Shape
 from scheduler.placement.decision import Decision
 from scheduler.placement.state.cluster import Cluster
 from scheduler.placement.state.usage import NO_LOAD
+from scheduler.snapshot.sources import Sources
 from scheduler.workloads.owners import is_bare, is_daemon, workload_of
 
 # `--even` leaves two nodes alone if their fullness differs by no more than this.
@@ -30,6 +37,7 @@ class Move(NamedTuple):
     to: str
     why: str
     better: frozenset[str] | None = None  # For load: the nodes that would do. Otherwise any other node would.
+    accepted: Sequence[Harm] = ()
 
 
 @dataclass
@@ -38,22 +46,25 @@ class RebalancePlan:
     stuck: list[tuple[Pod, str]] = field(default_factory=list)
     unchecked: list[Unchecked] = field(default_factory=list)
 
+    @property
+    def accepted(self) -> Tally:
+        return tally(harm for move in self.moves for harm in move.accepted)
+
 
 def plan_moves(forecaster: Forecaster, *, even: bool, max_moves: int, namespace: str | None = None) -> RebalancePlan:
     """Each move is forecast on the table as those before it leave it. `namespace` limits whose pods may move."""
-    with forecaster.what_if():
-        forecaster.apply(Change())  # Waiting pods that fit come first.
+    with forecaster.after_manifests():
         return _Planner(forecaster, max_moves, namespace).run(even=even)
 
 
-def why_left_alone(pod: Pod) -> str:
+def why_left_alone(pod: Pod, accepted: Accepted) -> str:
     reasons = {
         "podberth cannot read it": pod.unreadable,
         "it is a mirror pod": pod.mirror,
         "it has no controller": is_bare(pod),
         "it is a DaemonSet's": is_daemon(pod),
-        "it is a gang member": gang_of(pod),
-        "it has local data": pod.empty_dir or pod.host_path,
+        "it is a gang member": gang_of(pod) and HarmKind.BROKEN_GANG not in accepted,
+        "it has local data": pod.host_path or (pod.empty_dir and HarmKind.EMPTY_DIR_LOST not in accepted),
         f"it has the annotation {pod.do_not_evict}": pod.do_not_evict,
     }
     return next((reason for reason, holds in reasons.items() if holds), "")
@@ -65,12 +76,36 @@ def fullness_of(cluster: Cluster, name: str, *added: Pod) -> float:
     return fullness(cluster.nodes[cluster.nodes.rows[name]], amounts)
 
 
-def move_document(move: Move) -> dict[str, object]:
-    return stuck_document(move.pod, move.why) | {"to": move.to}
+class _Stuck(PodName):
+    workload: str
+    from_: str = named(name="from")
+    why: str
 
 
-def stuck_document(pod: Pod, why: str) -> dict[str, object]:
-    return pod_document(pod) | {"workload": str(workload_of(pod)), "from": pod.node_name, "why": why}
+class _Move(_Stuck):
+    to: str
+
+
+class RebalanceDocument(Document):
+    cluster: str | None
+    moves: list[_Move]
+    stuck: list[_Stuck]
+    done: bool
+    stopped: str
+    accepted: Tally
+    unchecked: list[Unchecked]
+    warnings: list[str]
+
+
+def rebalance_document(sources: Sources, plan: RebalancePlan, *, done: bool, stopped: str) -> RebalanceDocument:
+    def whence(pod: Pod) -> tuple[str, str, str, str]:
+        return pod.namespace, pod.name, str(workload_of(pod)), pod.node_name
+
+    moves = [_Move(*whence(it.pod), it.why, it.to) for it in plan.moves]
+    stuck = [_Stuck(*whence(pod), why) for pod, why in plan.stuck]
+    return RebalanceDocument(
+        sources.context, moves, stuck, done, stopped, plan.accepted, plan.unchecked, sources.warnings
+    )
 
 
 class _Planner:
@@ -79,7 +114,6 @@ class _Planner:
         self._max_moves = max_moves
         self._violations = Violations(self._cluster, forecaster.schedulers)
         self._moves: list[Move] = []
-        self._unchecked = dict.fromkeys(forecaster.unchecked)
         # By UID. Replacements are not among them: a pod is moved once.
         self._running = {
             uid: pod
@@ -91,22 +125,24 @@ class _Planner:
         suspects = sorted(filter(self._violations.of, self._running.values()), key=lambda pod: pod.key)
         while True:  # One move can make room for another.
             count = len(self._moves)
-            stuck = [(pod, why) for pod in suspects if (why := self._mend(pod))]
+            stuck = [(pod, why) for pod in suspects if (why := self._correct(pod))]
             while even and self._has_moves_left and self._level():
                 pass
             suspects = [pod for pod, _ in stuck]
             if len(self._moves) == count:
-                return RebalancePlan(self._moves, stuck, list(self._unchecked))
+                return RebalancePlan(self._moves, stuck, self._forecaster.unchecked)
 
     @property
     def _has_moves_left(self) -> bool:
         return len(self._moves) < self._max_moves
 
-    def _mend(self, pod: Pod) -> str:
+    def _correct(self, pod: Pod) -> str:
         """Returns why the pod is stuck, if it still breaks a rule and cannot be moved."""
         if not (broken := self._violations.of(pod)):
             return ""
-        obstacle = why_left_alone(pod) or ("" if self._has_moves_left else "--max-moves is used up")
+        obstacle = why_left_alone(pod, self._forecaster.accepted) or (
+            "" if self._has_moves_left else "--max-moves is used up"
+        )
         if not obstacle:
             with lifted(self._cluster, pod) as unplaced:
                 decision = self._decide(unplaced)
@@ -139,7 +175,11 @@ class _Planner:
 
     def _movable_on(self, name: str) -> Iterator[Pod]:
         """One of each workload, the largest first. A Job's pod would lose its work."""
-        pods = (pod for pod in self._cluster.pods_on(name) if pod.uid in self._running and not why_left_alone(pod))
+        pods = (
+            pod
+            for pod in self._cluster.pods_on(name)
+            if pod.uid in self._running and not why_left_alone(pod, self._forecaster.accepted)
+        )
         distinct = {workload_of(pod): pod for pod in sorted(pods, key=lambda pod: pod.name)}
         node = self._cluster.nodes[self._cluster.nodes.rows[name]]
         shares = {key: fullness(node, dict(pod.demand.requests)) for key, pod in distinct.items() if key.kind != "Job"}
@@ -170,26 +210,19 @@ class _Planner:
             for it in self._forecaster.apply(change).placements
             if it.workload == workload_of(pod) and it.replaces
         )
-        self._moves.append(Move(pod, str(to), why, better))
-        self._unchecked |= dict.fromkeys(forecast.unchecked)
+        self._moves.append(Move(pod, str(to), why, better, forecast.accepted))
         return ""
 
     def _obstacles(
         self, forecast: Forecast, pod: Pod, better: frozenset[str] | None, relying: list[Pod]
     ) -> Iterator[str]:
-        yield from (why for _, why in forecast.blocked)
-        yield from (finding.message for finding in forecast.findings if finding.is_harm)
-        yield from (f"{it.pod.key} would be {it.why}" for it in forecast.impacts if it.preempted)
+        yield from (it.message if it.pod == pod else str(it) for it in forecast.harms)
         replacements = [it for it in forecast.placements if it.workload == workload_of(pod) and it.replaces]
         if len(replacements) != 1:
             yield "its controller would not replace it"
         for it in replacements:
-            if not it.lasts:
-                yield f"its replacement would not run: {it.message or 'a taint would evict it'}"
-            elif it.node == pod.node_name or (better and it.node not in better):
+            if it.node is None or it.node == pod.node_name or (better and it.node not in better):
                 yield "its replacement would land no better"
-        if forecast.harms:
-            yield "another pod would come to harm"
         yield from (f"{other.key} relies on it" for other in relying if self._violations.of(other))
 
     def _decide(self, pod: Pod) -> Decision:

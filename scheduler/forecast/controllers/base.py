@@ -3,14 +3,15 @@
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 
+from scheduler.forecast.harms import Caution, Harm, HarmKind
 from scheduler.forecast.pod_api import MAX_NEW_PODS, PodApi
-from scheduler.forecast.result import Finding, FindingKind, Origin, Unchecked
+from scheduler.forecast.result import Origin, Unchecked
 from scheduler.model.errors import UserError
 from scheduler.model.pod import Pod
 from scheduler.workloads.owners import WorkloadKey
 from scheduler.workloads.pod_templates import PodTemplate
 from scheduler.workloads.template_changes import is_made_from
-from scheduler.workloads.workload import WORKLOAD_KINDS, Workload
+from scheduler.workloads.workload import WORKLOAD_KINDS, Workload, fields_of
 
 
 class Controller:
@@ -20,14 +21,14 @@ class Controller:
         self.api, self.key, self.applied = api, key, applied
         self.stored = api.index.objects.get(key)
         self.workload = applied or self.stored  # None if only its pods are known.
-        self.fields = api.index.fields(self.workload)
+        self.fields = fields_of(self.workload)
         self.pods = api.index.pods(key)
         self.had_replicas = api.index.replicas(key)
         self.replicas = self._replicas() if scale is None else scale
         if self.replicas - len(self.pods) > MAX_NEW_PODS:
             raise UserError(f"{applied.item if applied else key}: a plan may have at most {MAX_NEW_PODS:,} new pods")
         self.has_new_template = applied is not None and not self._keeps_template(applied)
-        was = api.index.fields(self.stored or self.workload).spec
+        was = fields_of(self.stored or self.workload).spec
         self.may_roll = self.has_new_template or was.switches != self.fields.spec.switches
         self.is_changed = self.may_roll or self.replicas != self.had_replicas
         self._is_template_known = self._last_stored() is not None
@@ -49,6 +50,10 @@ class Controller:
 
     def reconcile(self) -> None:
         """Create and delete pods, as far as it can before one of them changes."""
+
+    def next_template(self) -> PodTemplate | None:
+        """Of the next pod that it would add. None if that is no other than its workload's first."""
+        return None
 
     @property
     def size(self) -> int:
@@ -73,12 +78,12 @@ class Controller:
     def why_missing(self) -> str:
         return self.refusal
 
-    def findings(self) -> Iterator[Finding]:
+    def findings(self) -> Iterator[Harm | Caution]:
         if (count := self.newly_missing) > 0:
-            yield Finding(FindingKind.NEVER_CREATED, self.key, count, self.why_missing())
+            yield Harm(HarmKind.NEVER_CREATED, self.key, self.why_missing(), count)
         if self.may_roll and (count := self.outdated):
             pods = "1 old pod stays" if count == 1 else f"{count:,} old pods stay"
-            yield Finding(FindingKind.STALLED_ROLLOUT, self.key, 1, f"the rollout stalls and {pods}: {self._holdup()}")
+            yield Harm(HarmKind.STALLED_ROLLOUT, self.key, f"the rollout stalls and {pods}: {self._holdup()}")
 
     def unchecked(self) -> Iterator[Unchecked]:
         if self.applied and not (self.has_new_template or self._is_template_known):
@@ -99,7 +104,7 @@ class Controller:
 
     def template_like(self, pod: Pod, workload: Workload | None, replicas: Collection[Pod]) -> PodTemplate:
         """For more pods of this one's revision. `workload` has that revision's template, if it is known."""
-        node_name = self.api.index.fields(workload).spec.template.spec.node_name
+        node_name = fields_of(workload).spec.template.spec.node_name
         template = PodTemplate.like(self.api.cluster, pod, node_name, replicas)
         if refusal := workload and self._why_refused(workload):
             return replace(template, refusal=refusal)
@@ -125,12 +130,12 @@ class Controller:
     def _why_refused(self, workload: Workload) -> str:
         if workload.kind not in WORKLOAD_KINDS:
             return ""
-        spec = self.api.index.fields(workload).spec.of_pods.template.spec
+        spec = fields_of(workload).spec.of_pods.template.spec
         return self.api.baseline.references.why_refused(workload.namespace, spec)
 
     def _replicas(self) -> int:
         """A manifest without `replicas`, as one for an autoscaled workload is, keeps the present number."""
-        if self.applied and (declared := self.api.index.declared_replicas(self.applied)) is not None:
+        if self.applied and (declared := self.applied.fields.size(self.key.kind)) is not None:
             return declared
         return self.had_replicas if self.stored or self.pods else 1
 
@@ -145,14 +150,13 @@ class Controller:
 
     def age_of(self, workload: Workload) -> float:
         """For sorting, oldest first."""
-        created = self.api.index.fields(workload).metadata.creation_timestamp
+        created = fields_of(workload).metadata.creation_timestamp
         return created.timestamp() if created else 0
 
     def _holdup(self) -> str:
-        waiting = [
-            self.api.placements[uid] for uid, pod in self.pods.items() if uid in self.api.placements and not pod.ready
-        ]
-        if any(not placement.node for placement in waiting):
+        placements = self.api.placements
+        waiting = [placements[uid] for uid, pod in self.pods.items() if uid in placements and not pod.ready]
+        if not all(it.node for it in waiting) or not all(pod.node_name for pod in self.pods.values()):
             return "its new pods find no node"
         if waiting:
             return waiting[0].message or "its new pods do not turn Ready"

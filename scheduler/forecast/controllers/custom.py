@@ -74,5 +74,4 @@ class CustomController(ReplacingController):
         kept = min(len(pods), workload.replicas) if is_same else 0
         self._surplus += first_to_delete(self.api, pods, len(pods) - kept)
         template = self.template_of(workload)
-        prefix = template.pod.name.removesuffix("0")
-        self._to_create += ((template.named(f"{prefix}{index}"), None) for index in range(kept, workload.replicas))
+        self._to_create += ((template.numbered(index), None) for index in range(kept, workload.replicas))

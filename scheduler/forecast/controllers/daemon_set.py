@@ -4,7 +4,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 
 from scheduler.forecast.controllers.base import Controller
-from scheduler.forecast.result import Finding, FindingKind, Unchecked
+from scheduler.forecast.harms import Caution, Harm, HarmKind
+from scheduler.forecast.result import Unchecked
 from scheduler.model.errors import UserError
 from scheduler.model.labels import NOTHING
 from scheduler.model.node import Node
@@ -16,7 +17,7 @@ from scheduler.workloads.index import WorkloadIndex
 from scheduler.workloads.owners import WorkloadKey, daemon_node, is_ready
 from scheduler.workloads.pod_templates import PodTemplate
 from scheduler.workloads.template_changes import is_made_from
-from scheduler.workloads.workload import Workload
+from scheduler.workloads.workload import Workload, fields_of
 
 _GENERATION = "pod-template-generation"
 _NODE_CONDITIONS = "node.kubernetes.io/"  # Such taints pass, and the pod then comes back.
@@ -98,19 +99,19 @@ class DaemonSetController(Controller):
         is_stuck = self._rolls and bool(self._in_progress or self._refused)
         return len(self._old & self.pods.keys()) if is_stuck else 0
 
-    def findings(self) -> Iterator[Finding]:
+    def findings(self) -> Iterator[Harm | Caution]:
         yield from super().findings()
         if stranded := {name: taint for name, taint in self._stranded.items() if name not in self._lost}:
             taint, nodes = next(iter(stranded.values())), _some(stranded)
             rollout = "this rollout" if self._rolls and not self._surge else "its next rollout"
             message = f"it does not tolerate {taint}: {rollout} removes its pod from {nodes} for good"
-            yield Finding(FindingKind.STRANDED_DAEMON_SET, self.key, 1, message)
+            yield Harm(HarmKind.STRANDED_DAEMON_SET, self.key, message)
         if removed := self._deselected or {name for name in self._lost if name in self._before}:
             cause = "it no longer selects" if self._deselected else "it does not tolerate the taints of"
             message = f"{cause} {_some(removed)}, so its pod leaves and is not replaced"
-            yield Finding(FindingKind.DAEMON_POD_REMOVED, self.key, len(removed), message)
+            yield Caution("daemonPodRemoved", self.key, message, len(removed))
         if self.has_new_template and not (self.pods or self._refused):
-            yield Finding(FindingKind.DAEMON_SET_WITHOUT_NODE, self.key, 1, f"it gets no pod: {self._why_no_node()}")
+            yield Harm(HarmKind.DAEMON_SET_WITHOUT_NODE, self.key, f"it gets no pod: {self._why_no_node()}")
 
     def unchecked(self) -> Iterator[Unchecked]:
         yield from super().unchecked()
@@ -157,7 +158,7 @@ class DaemonSetController(Controller):
 
     def _find_old_pods(self) -> set[str]:
         """In mid-rollout, a template that would make the older pods is taken to be a rollback to their revision."""
-        generation = self.api.index.fields(self.stored).metadata.annotations.template_generation
+        generation = fields_of(self.stored).metadata.annotations.template_generation
         older = [pod for pod in self.pods.values() if generation and pod.labels.get(_GENERATION) != generation]
         if not self.has_new_template:
             return {pod.uid for pod in older}

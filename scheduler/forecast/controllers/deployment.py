@@ -6,6 +6,8 @@ from scheduler.forecast.controllers.base import Controller
 from scheduler.forecast.controllers.replica_set import ReplicaSet
 from scheduler.model.pod import Pod
 from scheduler.workloads.fields import scaled
+from scheduler.workloads.pod_templates import PodTemplate
+from scheduler.workloads.workload import fields_of
 
 _DEFAULT_SHARE = "25%"
 
@@ -36,6 +38,10 @@ class DeploymentController(Controller):
             if not step(self._new, [it for it in self._sets.values() if it is not self._new and it.replicas]):
                 return
 
+    def next_template(self) -> PodTemplate | None:
+        newest = self._new or next(reversed(self._sets.values()), None)
+        return newest.next_template() if newest else None
+
     @property
     def missing(self) -> int:
         return sum(max(it.replicas - len(it.pods), 0) for it in self._sets.values())
@@ -53,7 +59,7 @@ class DeploymentController(Controller):
         sets = {name: ReplicaSet(self, name, objects.get(name), by_owner[name]) for name in (*objects, *unlisted)}
         if self.key not in index.scales:  # Otherwise an earlier change has left the objects behind.
             for name, workload in objects.items():
-                sets[name].replicas = index.fields(workload).spec.replicas or 0
+                sets[name].replicas = fields_of(workload).spec.replicas or 0
         if len(active := [it for it in sets.values() if it.replicas]) == 1:
             active[0].replicas = max(active[0].replicas, self.had_replicas)
         return sets
@@ -71,7 +77,10 @@ class DeploymentController(Controller):
             if found is None and newest and not (newest.workload or self.has_new_template):
                 found = newest
         if found:
-            found.workload = found.workload or workload
+            if workload and not found.workload:  # Only the pods show this ReplicaSet.
+                found.workload = workload
+                if grouping := workload.grouping_at(found.name.rpartition("-")[2]):
+                    self.api.put(grouping)
         elif workload and not self.fields.spec.paused:
             name = f"{workload.name}-{workload.revision}"
             found = self._sets.setdefault(name, ReplicaSet(self, name, workload, ()))

@@ -4,17 +4,19 @@ from collections import deque
 from collections.abc import Iterator
 from itertools import count
 
+from msgspec.structs import replace
+
 from scheduler.forecast.controllers.base import Controller
 from scheduler.forecast.controllers.replica_set import first_to_delete
-from scheduler.forecast.result import Finding, FindingKind
+from scheduler.forecast.harms import Caution, Harm, HarmKind
 from scheduler.model.pod import Pod
 from scheduler.workloads.fields import Status
 from scheduler.workloads.owners import by_name
 from scheduler.workloads.pod_templates import PodTemplate
+from scheduler.workloads.workload import fields_of
 
 _INDEX = "batch.kubernetes.io/job-completion-index"
 _DEFAULT_BACKOFF_LIMIT = 6
-_ENDS = ("Complete", "Failed", "SuccessCriteriaMet", "FailureTarget")
 
 
 class JobController(Controller):
@@ -22,14 +24,16 @@ class JobController(Controller):
         self._spec = self.fields.spec.of_pods
         # The API server refuses a new template, so it can come only by deleting the Job and creating it again.
         self._is_made_anew = self.key.kind == "Job" and self.has_new_template and bool(self.stored or self.pods)
-        self._status = Status() if self._is_made_anew else self.api.index.fields(self.stored).status
+        self._status = Status() if self._is_made_anew else fields_of(self.stored).status
         self._doomed = by_name(self.pods.values()) if self._is_made_anew else []
         self._failures, self._why_failed = self._status.failed, ""
         self._template = self.template_of(self.applied) if self.applied and self.has_new_template else None
         self._lost: deque[tuple[Pod, PodTemplate]] = deque()
         used = set() if self._is_made_anew else {pod.labels.get(_INDEX) for pod in self.pods.values()}
         self._indexes = (index for index in map(str, count()) if index not in used)
-        self._wanted = self._count_wanted()
+        is_idle = self.key.kind == "CronJob" and not self.has_new_template
+        fields = replace(self.fields, status=self._status)
+        self._wanted = 0 if is_idle else fields.wanted(self.key.kind, self.replicas, len(self.pods))
 
     def lose(self, pod: Pod) -> None:
         self._lost.append((pod, self.template_like(pod, self.workload, ())))
@@ -66,24 +70,13 @@ class JobController(Controller):
     def missing(self) -> int:
         return max(self._wanted - len(self.pods), 0)
 
-    def findings(self) -> Iterator[Finding]:
+    def findings(self) -> Iterator[Harm | Caution]:
         yield from super().findings()
         if self._why_failed:
-            yield Finding(FindingKind.FAILED_JOB, self.key, 1, f"the Job fails: {self._why_failed}")
+            yield Harm(HarmKind.FAILED_JOB, self.key, f"the Job fails: {self._why_failed}")
         if self._is_made_anew:
             message = "a Job's template cannot be changed: this is the plan for deleting it and creating it again"
-            yield Finding(FindingKind.IMMUTABLE_TEMPLATE, self.key, 1, message)
-
-    def _count_wanted(self) -> int:
-        spec, status = self._spec, self._status
-        has_ended = any(condition.type in _ENDS and condition.status == "True" for condition in status.conditions)
-        is_idle_cron_job = self.key.kind == "CronJob" and not self.has_new_template
-        if has_ended or is_idle_cron_job or spec.suspend or self.fields.spec.suspend:
-            return 0
-        if spec.completions is not None:
-            return max(min(self.replicas, spec.completions - status.succeeded), 0)
-        # In a work queue, the first success means that the work is done, and no pod is started after it.
-        return 0 if status.succeeded and not self.pods else len(self.pods) if status.succeeded else self.replicas
+            yield Caution("immutableTemplate", self.key, message)
 
     def _action_on_disruption(self) -> str:
         rules = self._spec.pod_failure_policy.rules
@@ -94,11 +87,14 @@ class JobController(Controller):
         if self._lost:
             pod, template = self._lost[0]
             return self.create(template, pod) and bool(self._lost.popleft())
+        return (added := self.next_template()) is not None and self.create(added)
+
+    def next_template(self) -> PodTemplate | None:
         self._template = self._template or self.first_template(self.pods, self.workload)
         if self._template is None:
-            return False
+            return None
         index, owner = next(self._indexes), self._template.pod.owner
-        return self.create(self._template.named(f"{owner.name if owner else ''}-{index}", {_INDEX: index}))
+        return self._template.named(f"{owner.name if owner else ''}-{index}", {_INDEX: index})
 
 
 def _or(number: int | None, default: int) -> int:

@@ -64,12 +64,15 @@ class ReplicaSet:
         if self._lost:
             pod, template = self._lost[0]
             return self._controller.create(template, pod) and bool(self._lost.popleft())
+        return (added := self.next_template()) is not None and self._controller.create(added)
+
+    def next_template(self) -> PodTemplate | None:
         if (first := self._load_template()) is None:
-            return False
+            return None
         while (name := f"{self.name}-{self._numbered}") in self._names:
             self._numbered += 1
         self._names.add(name)
-        return self._controller.create(first.named(name).owned_by(self.name))
+        return first.named(name).owned_by(self.name)
 
     def _load_template(self) -> PodTemplate | None:
         self.template = self.template or self._controller.first_template(self.pods, self.workload)
@@ -108,6 +111,9 @@ class ReplicaSetController(Controller):
 
     def reconcile(self) -> None:
         self._set.reconcile()
+
+    def next_template(self) -> PodTemplate | None:
+        return self._set.next_template()
 
     @property
     def missing(self) -> int:

@@ -1,20 +1,21 @@
 """StatefulSets: each pod keeps its name and claims, and they come, go and are updated in order."""
 
 from bisect import bisect_left
+from itertools import chain, count
 
 from scheduler.forecast.controllers.base import Controller
 from scheduler.model.pod import Pod
 from scheduler.workloads.owners import is_ready
 from scheduler.workloads.pod_templates import PodTemplate
 from scheduler.workloads.template_changes import is_made_from
-from scheduler.workloads.workload import Workload
+from scheduler.workloads.workload import Workload, fields_of
 
 _REVISION = "controller-revision-hash"
 
 
 class StatefulSetController(Controller):
     def adopt(self) -> None:
-        spec, status = self.fields.spec, self.api.index.fields(self.stored).status
+        spec, status = self.fields.spec, fields_of(self.stored).status
         self._by_ordinal = {ordinal: pod for pod in self.pods.values() if (ordinal := _ordinal(pod)) is not None}
         start = spec.ordinals.start
         self._wanted = range(start, start + self.replicas)
@@ -89,14 +90,20 @@ class StatefulSetController(Controller):
             return self._current_revision
         return self.api.index.first_pod(applied).labels[_REVISION]
 
+    def next_template(self) -> PodTemplate | None:
+        due = self._outdated[-1:] if self.has_new_template else []
+        return self._named(next(chain(due, (it for it in count(self._wanted.start) if it not in self._by_ordinal))))
+
     def _create(self, ordinal: int) -> bool:
-        if (template := self._template(ordinal)) is None:
-            return False
-        name = f"{self.key.name}-{ordinal}"
-        labels = {"statefulset.kubernetes.io/pod-name": name, "apps.kubernetes.io/pod-index": str(ordinal)}
-        if is_created := self.create(template.named(name, labels), self._lost.get(ordinal)):
+        template = self._named(ordinal)
+        if is_created := template is not None and self.create(template, self._lost.get(ordinal)):
             self._lost.pop(ordinal, None)
         return is_created
+
+    def _named(self, ordinal: int) -> PodTemplate | None:
+        name, template = f"{self.key.name}-{ordinal}", self._template(ordinal)
+        labels = {"statefulset.kubernetes.io/pod-name": name, "apps.kubernetes.io/pod-index": str(ordinal)}
+        return template and template.named(name, labels)
 
     def _template(self, ordinal: int) -> PodTemplate | None:
         """Pods below the partition come back at the revision that they had."""

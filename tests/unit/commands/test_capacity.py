@@ -3,7 +3,7 @@ from random import Random
 
 import pytest
 
-from scheduler.commands.capacity import lose, replicas, spare
+from scheduler.forecast import bulk
 from scheduler.model.errors import UserError
 from tests.e2e.support import build
 from tests.unit.commands.snapshots import ZONE, answer, budget, daemons, nodes, running, spread, stored
@@ -56,7 +56,7 @@ def test_counted_replicas_equal_played_ones(ask, monkeypatch, seed):
     state += [quota(pods=rng.choice([12, 40, 999]))]
 
     def more(played):
-        monkeypatch.setattr(replicas, "PLAYED", played)
+        monkeypatch.setattr(bulk, "LAST_REPLICAS", played)
         return ask("replicas", "rs/web", files=[state])["more"]
 
     assert more(played=2) == more(played=10**6)
@@ -88,7 +88,7 @@ def test_counted_replacements_leave_no_fewer_pending_than_played_ones(ask, monke
         state += running(name, " ".join(next(slots) for _ in range(rng.randint(4, 8))), **options)
 
     def answer_with(played):
-        monkeypatch.setattr(lose, "MAX_PLAYED", played)
+        monkeypatch.setattr(bulk, "MAX_PLAYED", played)
         domains = ask("lose", "--by", ZONE, files=[state])["domains"]
         return [(domain["pending"], sum(it["replaced"] for it in domain["workloads"])) for domain in domains]
 
@@ -114,7 +114,7 @@ def test_spare_nodes(ask, objects, names):
 
 
 def test_spare_nodes_found_by_counting_can_go_together(ask, command, monkeypatch):
-    monkeypatch.setattr(spare, "MAX_PLAYED", 4)
+    monkeypatch.setattr(bulk, "MAX_PLAYED", 4)
     state = [*nodes(12), *running("web", " ".join(f"n{n % 12 + 1}" for n in range(20)))]
     state += running("db", "n1", nodeSelector={build.HOSTNAME: "n1"})
     names = ask("spare", files=[state])["nodes"]

@@ -80,7 +80,7 @@ def test_every_template_is_found_and_judged(command, answers, manifest, counts):
     assert {it.role: it.replicas if it.counted else None for it in found.custom_workloads} == counts
     assert bool(found.skipped) == (None in counts.values())
     for workload in found.custom_workloads:
-        assert workload.owns(workload.pod()) and len({pod.uid for pod in workload.pods()}) == workload.replicas
+        assert workload.owns(workload.pod())
 
     manifests = [build.node("n1"), manifest]
     for arguments in ([], [f"{manifest['kind'].lower()}/train"])[: 1 if manifest["kind"] == "Job" else 2]:

@@ -1,28 +1,22 @@
 import gc
 import json
-from dataclasses import replace
 
 import pytest
 
 from scheduler.advice.node_edits import NodeEdit
-from scheduler.cli.schedulers import read_schedulers
-from scheduler.commands.plan import edited_nodes
-from scheduler.forecast.kinds import FORECAST_KINDS
-from scheduler.manifests.files import Inputs
-from scheduler.placement.preemption.victims import Preempt
-from scheduler.snapshot.forecasting import load_forecaster
-from scheduler.snapshot.sources import read_sources
+from scheduler.cli.forecasting import ForecastFlags
+from scheduler.commands.plan import chosen_nodes, editing
+from scheduler.forecast.change import Change
 
 
 @pytest.fixture
 def load(tmp_path):
-    """`load(state, applied)` gives a forecaster, and the change that the applied manifests make."""
+    """`load(state, applied)` gives a forecaster."""
 
     def read(state, applied=()):
         path = tmp_path / "objects.json"
         path.write_text(json.dumps({"apiVersion": "v1", "kind": "List", "items": [*state, *applied]}))
-        sources = read_sources(Inputs([str(path)]), None, kinds=FORECAST_KINDS)
-        return load_forecaster(sources, read_schedulers(None, Preempt.OWN))
+        return ForecastFlags(files=[str(path)]).snapshot().forecaster
 
     yield read
     gc.unfreeze()
@@ -33,11 +27,11 @@ def forecast(load):
     """`taint` and `label` go on node n1. With `evict`, its pods but the DaemonSets' are put to the Eviction API."""
 
     def ask(state, *applied, taint=None, label=None, evict=False, replay=False, **more):
-        forecaster, change = load(state, applied)
+        forecaster = load(state, applied)
         if edit := NodeEdit.parse([taint] if taint else ["out:NoSchedule"] * evict, [label] if label else []):
-            more["nodes"] = edited_nodes(forecaster, change, edit, ["n1"])
+            more["nodes"] = editing(chosen_nodes(forecaster, ["n1"]), edit).nodes
         if evict:
             more["evictions"] = [pod for pod in forecaster.cluster.pods_on("n1") if "agent" not in pod.name]
-        return forecaster.ask(replace(change, **more), replay=replay)
+        return forecaster.ask(Change(**more), replay=replay)
 
     return ask

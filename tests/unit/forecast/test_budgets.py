@@ -1,5 +1,6 @@
 import pytest
 
+from scheduler.forecast.harms import tally
 from tests.e2e.support.budgets import budget
 from tests.unit.forecast.objects import nodes, running, stored, workload
 
@@ -33,7 +34,7 @@ def test_evictions_finish_only_if_enough_replacements_start(forecast, allowed, c
 def test_a_budget_can_both_block_an_eviction_and_be_broken_by_a_preemption(forecast):
     urgent = running(workload("Deployment", "urgent", 1, cpu="3", priority=9), "n1")
     state = [*nodes(2, cpu="5"), *web("n1", "n2", cpu="2500m"), *urgent, budget("web", maxUnavailable=0)]
-    assert forecast(state, evict=True).harms.keys() >= {"blockingBudgets", "brokenBudgets"}
+    assert tally(forecast(state, evict=True).harms).keys() >= {"blockingBudgets", "brokenBudgets"}
 
 
 def test_two_budgets_on_one_pod_block_its_eviction(forecast):
@@ -53,13 +54,13 @@ def test_two_budgets_on_one_pod_block_its_eviction(forecast):
 )
 def test_a_running_pod_that_is_not_ready_goes_only_if_its_budget_is_met(forecast, others, spec, is_blocked):
     found = forecast([*nodes(2), *web("n1", *others, unready=[0]), budget("web", **spec)], evict=True)
-    assert found.harms == ({"blockingBudgets": 1} if is_blocked else {})
+    assert tally(found.harms) == ({"blockingBudgets": 1} if is_blocked else {})
 
 
 def test_a_pod_that_has_not_started_goes_whatever_its_budget(forecast):
     state = web("n1", unready=[0])
     state[-1]["status"]["phase"] = "Pending"
-    assert forecast([*nodes(2), *state, budget("web", minAvailable=1)], evict=True).harms == {}
+    assert tally(forecast([*nodes(2), *state, budget("web", minAvailable=1)], evict=True).harms) == {}
 
 
 def test_the_servers_status_outranks_a_count_of_the_pods(forecast):

@@ -1,5 +1,6 @@
 import pytest
 
+from scheduler.forecast.harms import tally
 from tests.e2e.support import build, storage
 from tests.unit.forecast.objects import claim_template, nodes, running, stored, with_image, workload
 
@@ -19,31 +20,31 @@ def db(replicas, size="1Gi"):
 def test_new_claims_get_only_the_free_volumes_of_a_class_that_provisions_none(forecast, mode):
     volumes = [storage.volume(f"v{number}", "disk", on=f"n{number}") for number in (1, 2)]
     found = forecast([*nodes(3), storage.storage_class("disk", storage.NO_PROVISIONER, mode=mode), *volumes], db(3))
-    assert (found.harms, {it.node for it in found.placements}) == ({"pending": 1}, {"n1", "n2", None})
+    assert (tally(found.harms), {it.node for it in found.placements}) == ({"pending": 1}, {"n1", "n2", None})
 
 
 def test_an_immediate_class_provisions_within_its_topologies(forecast):
     only = storage.storage_class("disk", mode="Immediate", only={build.HOSTNAME: ["n2"]})
     found = forecast([*nodes(3), only], db(2))
-    assert (found.harms, {it.node for it in found.placements}, found.unmade_claims) == ({}, {"n2"}, 2)
+    assert (tally(found.harms), {it.node for it in found.placements}, found.unmade_claims) == ({}, {"n2"}, 2)
 
 
 def test_a_claim_of_a_class_that_does_not_exist_waits_unless_the_files_hold_no_class(forecast):
-    assert forecast([*nodes(1), storage.storage_class("other")], db(1)).harms == {"pending": 1}
+    assert tally(forecast([*nodes(1), storage.storage_class("other")], db(1)).harms) == {"pending": 1}
     found = forecast(nodes(1), db(1))
-    assert (found.harms, [item.name for item in found.unchecked]) == ({}, ["StorageClass"])
+    assert (tally(found.harms), [item.name for item in found.unchecked]) == ({}, ["StorageClass"])
 
 
 @pytest.mark.parametrize("mode", ["WaitForFirstConsumer", "Immediate"])
 def test_new_volumes_use_up_the_reported_capacity(forecast, mode):
     state = [storage.storage_class("disk", mode=mode), storage.csi_driver(), storage.capacity("c", "disk", {}, "10Gi")]
-    assert forecast(nodes(2) + state, db(3, "4Gi")).harms == {"pending": 1}
+    assert tally(forecast(nodes(2) + state, db(3, "4Gi")).harms) == {"pending": 1}
 
 
 @pytest.mark.parametrize("mode", ["WaitForFirstConsumer", "Immediate"])
 def test_new_volumes_count_against_the_attach_limit(forecast, mode):
     state = [storage.storage_class("disk", mode=mode), storage.csi_node("n1", {storage.DRIVER: 2})]
-    assert forecast(nodes(1) + state, db(3)).harms == {"pending": 1}
+    assert tally(forecast(nodes(1) + state, db(3)).harms) == {"pending": 1}
 
 
 @pytest.mark.parametrize("kind", ["Pod", "Deployment"])
@@ -64,20 +65,20 @@ def test_a_released_volume_that_would_suit_is_named(forecast):
 def test_a_delayed_claim_never_binds_under_node_name(forecast):
     app = workload("Deployment", "app", 1, nodeName="n1", volumes=storage.mounts("d"))
     found = forecast([*nodes(1), storage.storage_class("disk"), storage.claim("d", "disk")], app)
-    assert found.harms == {"cannotStart": 1}
+    assert tally(found.harms) == {"cannotStart": 1}
     assert "nodeName skips the scheduler" in found.findings[0].message
 
 
 def test_replicas_on_two_nodes_cannot_share_a_volume_that_attaches_to_one(forecast):
     app = workload("Deployment", "app", 2, cpu="1", volumes=storage.mounts("d"))
-    assert forecast(nodes(2) + SHARED, app).harms == {"cannotStart": 1}
-    assert forecast(nodes(1) + SHARED, app).harms == {}
+    assert tally(forecast(nodes(2) + SHARED, app).harms) == {"cannotStart": 1}
+    assert tally(forecast(nodes(1) + SHARED, app).harms) == {}
     unattached = storage.csi_driver() | {"spec": {"attachRequired": False}}
-    assert forecast([*nodes(2), *SHARED, unattached], app).harms == {}
+    assert tally(forecast([*nodes(2), *SHARED, unattached], app).harms) == {}
 
 
 def test_a_rolling_update_deadlocks_on_such_a_volume_and_an_eviction_does_not(forecast):
     app = workload("Deployment", "app", 1, cpu="3", volumes=storage.mounts("d"))
     state = nodes(2) + SHARED + running(app, "n1")
-    assert forecast(state, with_image(app, "new")).harms == {"cannotStart": 1, "stalledRollouts": 1}
-    assert forecast(state, evict=True, replay=True).harms == {}
+    assert tally(forecast(state, with_image(app, "new")).harms) == {"cannotStart": 1, "stalledRollouts": 1}
+    assert tally(forecast(state, evict=True, replay=True).harms) == {}

@@ -3,6 +3,7 @@ from copy import deepcopy
 
 import pytest
 
+from scheduler.forecast.harms import tally
 from scheduler.model.errors import UserError
 from scheduler.workloads.owners import WorkloadKey
 from tests.e2e.support import build
@@ -24,7 +25,7 @@ def test_scaling_down_removes_only_the_difference_even_from_a_cordoned_node(fore
     [node] = nodes(1)
     node["spec"]["unschedulable"] = True
     found = forecast([node, *running(web(3, cpu="1"), "n1", "n1", "n1")], web(2, cpu="1"), replay=True)
-    assert (found.harms, found.placements, len(found.superseded)) == ({}, [], 1)
+    assert (tally(found.harms), found.placements, len(found.superseded)) == ({}, [], 1)
     assert [chance.kind for chance in found.chance] == ["pods"]
 
 
@@ -38,7 +39,7 @@ def test_scaling_down_takes_the_pending_then_the_unready_then_the_cheap_then_the
 @pytest.mark.parametrize("known", [slice(None), slice(1, None), slice(2, None)], ids=["all", "its sets", "its pods"])
 def test_scaling_up_adds_only_the_difference_however_much_of_the_deployment_is_known(forecast, known):
     found = forecast(nodes(1) + running(web(2, cpu="1"), "n1", "n1")[known], web(5, cpu="1"))
-    assert (found.harms, len(found.placements), found.superseded) == ({"pending": 1}, 3, [])
+    assert (tally(found.harms), len(found.placements), found.superseded) == ({"pending": 1}, 3, [])
     assert bool(found.unchecked) == (known.start == 2)
 
 
@@ -56,20 +57,20 @@ def test_scaling_up_adds_only_the_difference_however_much_of_the_deployment_is_k
 def test_a_rollout_with_one_replica_on_each_node_needs_leave_to_take_one_down(forecast, strategy, stalls):
     manifest = web(3, spec={"strategy": strategy}, affinity=build.away_from("web"))
     found = forecast(nodes(3) + running(manifest, "n1", "n2", "n3"), with_image(manifest, "new"), replay=True)
-    assert found.harms == ({"pending": 1, "stalledRollouts": 1} if stalls else {})
+    assert tally(found.harms) == ({"pending": 1, "stalledRollouts": 1} if stalls else {})
     assert len(found.superseded) == (0 if stalls else 3)
 
 
 def test_a_revision_that_fits_nowhere_takes_down_only_max_unavailable(forecast):
     found = forecast(nodes(1) + running(web(10, 3, 2), *["n1"] * 10), web(10, 3, 2, cpu="9"))
-    assert (found.harms, len(found.superseded)) == ({"pending": 5, "stalledRollouts": 1}, 2)
+    assert (tally(found.harms), len(found.superseded)) == ({"pending": 5, "stalledRollouts": 1}, 2)
     assert "8 old pods stay" in found.findings[0].message
 
 
 def test_unready_old_pods_do_not_hold_up_a_rollout(forecast):
     manifest = web(2, cpu="2")
     found = forecast(nodes(1) + running(manifest, "n1", "n1", unready=[0, 1]), with_image(web(2, 1, 1, cpu="2"), "new"))
-    assert (found.harms, names(found.superseded)) == ({}, ["web-0", "web-1"])
+    assert (tally(found.harms), names(found.superseded)) == ({}, ["web-0", "web-1"])
 
 
 def test_a_new_size_is_reached_with_the_old_template_first(forecast):
@@ -82,7 +83,7 @@ def test_a_paused_deployment_rolls_out_only_when_it_is_resumed(forecast):
     state = nodes(1) + running(paused, "n1")
     assert forecast(state, web(1, spec={"paused": True}, cpu="9")).placements == []
     state[1]["spec"]["template"] = web(1, cpu="9")["spec"]["template"]
-    assert forecast(state, web(1, cpu="9")).harms == {"pending": 1, "stalledRollouts": 1}
+    assert tally(forecast(state, web(1, cpu="9")).harms) == {"pending": 1, "stalledRollouts": 1}
 
 
 def test_what_the_server_fills_in_is_no_new_template_but_any_edit_is(forecast):
@@ -100,18 +101,18 @@ def test_what_the_server_fills_in_is_no_new_template_but_any_edit_is(forecast):
     state = nodes(1) + running(served, "n1")
     assert forecast(state, typed).placements == []
     container["env"] = [{"name": "MODE", "value": "fast"}]
-    assert "stalledRollouts" in forecast(state, typed).harms
+    assert "stalledRollouts" in tally(forecast(state, typed).harms)
 
 
 def test_a_replacement_keeps_the_node_name_of_its_template(forecast):
     found = forecast(nodes(2) + running(web(1, nodeName="n1"), "n1"), taint="out:NoExecute")
-    assert (found.placements[0].node, found.harms) == ("n1", {"evictedAgain": 1})
+    assert (found.placements[0].node, tally(found.harms)) == ("n1", {"evictedAgain": 1})
 
 
 def test_a_replica_set_gives_a_new_template_only_to_new_pods(forecast):
     state = nodes(1) + running(workload("ReplicaSet", "web", 1), "n1")
     found = forecast(state, workload("ReplicaSet", "web", 2, cpu="9"))
-    assert (found.harms, found.superseded) == ({"pending": 1}, [])
+    assert (tally(found.harms), found.superseded) == ({"pending": 1}, [])
 
 
 def test_a_strategy_that_is_no_number_is_refused(forecast):
@@ -122,7 +123,7 @@ def test_a_strategy_that_is_no_number_is_refused(forecast):
 def test_a_replica_set_that_was_edited_replaces_a_pod_from_its_new_template(forecast):
     state = running(workload("ReplicaSet", "web", 1), "n1")
     state[0]["spec"]["template"] = web(1, cpu="9")["spec"]["template"]
-    assert forecast(nodes(2) + state, evict=True).harms == {"pending": 1}
+    assert tally(forecast(nodes(2) + state, evict=True).harms) == {"pending": 1}
 
 
 def test_what_others_added_to_the_template_outlasts_kubectl_apply_but_what_they_changed_does_not(forecast):

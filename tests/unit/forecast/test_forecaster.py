@@ -1,13 +1,14 @@
-from dataclasses import replace
 from datetime import UTC, datetime
 from random import Random
 
 import pytest
+from msgspec.structs import astuple
 
 from scheduler.advice.node_edits import NodeEdit
 from scheduler.commands.plan import plan_document, verdict
 from scheduler.forecast.admission.quota import Quota
 from scheduler.forecast.change import Change
+from scheduler.forecast.harms import tally
 from scheduler.forecast.scheduler_names import SchedulerNames
 from scheduler.model.kinds import POD
 from scheduler.model.lease import LEASE
@@ -22,17 +23,21 @@ from tests.unit.forecast.objects import claim_template, nodes, quota, running, s
 def test_empty_dir_data_is_lost_to_an_eviction_but_a_rollout_means_that(forecast):
     tsdb = workload("Deployment", "tsdb", 1, volumes=[{"name": "data", "emptyDir": {}}])
     state = nodes(2) + running(tsdb, "n1")
-    assert forecast(state, evict=True).harms == forecast(state, taint="a:NoExecute").harms == {"emptyDirLost": 1}
-    assert forecast(state, with_image(tsdb, "new")).harms == {}
+    assert (
+        tally(forecast(state, evict=True).harms)
+        == tally(forecast(state, taint="a:NoExecute").harms)
+        == {"emptyDirLost": 1}
+    )
+    assert tally(forecast(state, with_image(tsdb, "new")).harms) == {}
 
 
 def test_where_the_order_of_arrival_decides_the_plan_shows_a_run_with_harm_and_says_so(forecast):
     state = [build.node("n1", cpu="9"), build.node("n2", cpu="3"), build.node("n3", cpu="2")]
     for name, cpu in (("a", "3"), ("b", "2")):
         state += running(workload("Deployment", name, 1, cpu=cpu), "n1")
-    assert forecast(state, taint="out:NoExecute").harms == {}
+    assert tally(forecast(state, taint="out:NoExecute").harms) == {}
     found = forecast(state, taint="out:NoExecute", replay=True)
-    assert found.chance[0][2:] == ("pending", 0, 1)
+    assert astuple(found.chance[0])[2:] == ("pending", 0, 1)
     assert verdict(found) == "Harm, by chance: 1 pod left Pending."
 
 
@@ -46,7 +51,7 @@ def test_a_tie_is_named_and_a_certain_outcome_has_no_chance(forecast):
 def test_a_tie_between_victims_or_their_nodes_is_named(forecast, cpu, hosts):
     state = [*nodes(len(set(hosts)), cpu="4"), *running(workload("Deployment", "old", 2, cpu=cpu), *hosts)]
     found = forecast(state, workload("Deployment", "urgent", 1, cpu=cpu, priority=9), replay=True)
-    assert found.harms["preempted"] == 1
+    assert tally(found.harms)["preempted"] == 1
     assert "pods" in [chance.kind for chance in found.chance]
 
 
@@ -57,10 +62,13 @@ def test_a_change_too_large_to_replay_says_so(forecast, monkeypatch):
 
 def test_what_is_applied_is_kept_until_the_what_if_ends(load):
     key = WorkloadKey("default", "Deployment", "web")
-    forecaster, _ = load([*nodes(1), quota("q", {"pods": "3"}), *running(workload("Deployment", "web", 1), "n1")])
+    forecaster = load([*nodes(1), quota("q", {"pods": "3"}), *running(workload("Deployment", "web", 1), "n1")])
     with forecaster.what_if():
         assert len(forecaster.apply(Change(scales={key: 3})).placements) == 2
-        assert (forecaster.replicas(key), forecaster.ask(Change(scales={key: 4})).harms) == (3, {"neverCreated": 1})
+        assert (forecaster.replicas(key), tally(forecaster.ask(Change(scales={key: 4})).harms)) == (
+            3,
+            {"neverCreated": 1},
+        )
     assert (forecaster.replicas(key), len(forecaster.pods_of(key)), len(forecaster.cluster.placed)) == (1, 1, 1)
 
 
@@ -82,12 +90,12 @@ def test_any_question_leaves_the_table_as_it_was_and_overfills_no_node(load, see
                 workload(kind, name, replicas and rng.randint(0, 5), cpu=rng.choice(["700m", "2"]), **options)
             )
     applied.append(workload("StatefulSet", "db", 2, spec={"volumeClaimTemplates": [claim_template("disk")]}))
-    forecaster, change = load(state, applied)
+    forecaster = load(state, applied)
     cluster = forecaster.cluster
     edit = NodeEdit.parse([rng.choice(["a:NoSchedule", "a:NoExecute"])], [])
     evictions = [pod for pod in cluster.pods_on("n1") if not is_daemon(pod)]
-    change = replace(
-        change, nodes=[edit.applied_to(cluster.nodes.get("n1"))], evictions=evictions, lost_nodes=["n4"][: seed % 2]
+    change = Change(
+        nodes=[edit.applied_to(cluster.nodes.get("n1"))], evictions=evictions, lost_nodes=["n4"][: seed % 2]
     )
 
     def table():
@@ -141,9 +149,12 @@ def test_a_scheduler_shows_that_it_runs_by_its_lease_or_its_marks(name, records,
 
 def test_from_files_a_misspelt_scheduler_is_harm_and_a_foreign_one_is_unchecked(forecast):
     found = forecast(nodes(1), workload("Deployment", "web", 1, schedulerName="podbirth"))
-    assert found.harms == {"pending": 1, "unservedScheduler": 1}
+    assert tally(found.harms) == {"pending": 1, "unservedScheduler": 1}
     found = forecast(nodes(1), workload("Deployment", "web", 1, schedulerName="volcano"))
-    assert (found.harms, [item[:2] for item in found.unchecked]) == ({}, [("scheduler", "volcano")])
+    assert (tally(found.harms), [(item.kind, item.name) for item in found.unchecked]) == (
+        {},
+        [("scheduler", "volcano")],
+    )
 
 
 @pytest.mark.parametrize(
@@ -178,21 +189,21 @@ def job_set(replicas, cpu):
 
 
 def test_a_custom_workloads_pods_are_counted_and_applying_it_again_adds_only_the_difference(load):
-    forecaster, small = load(nodes(1), [job_set(1, "1")])
-    assert len(forecaster.apply(small).placements) == 2
-    found = forecaster.ask(load(nodes(1), [job_set(3, "1")])[1])
-    assert (len(found.placements), found.harms, found.superseded, found.unchecked) == (4, {"pending": 2}, [], [])
+    forecaster = load(nodes(1), [job_set(1, "1")])
+    assert len(forecaster.apply().placements) == 2
+    found = forecaster.ask(load(nodes(1), [job_set(3, "1")]).manifests)
+    assert (len(found.placements), tally(found.harms), found.superseded, found.unchecked) == (4, {"pending": 2}, [], [])
 
 
 def test_a_pod_that_is_terminating_gives_up_its_room_unless_a_finalizer_holds_it(forecast):
     for grace, harms in ((30, {}), (0, {"pending": 1})):
         leaving = stored(build.pod("old", cpu="3", nodeName="n1"))
         leaving["metadata"] |= {"deletionTimestamp": "2020-01-01T00:00:00Z", "deletionGracePeriodSeconds": grace}
-        assert forecast([*nodes(1), leaving], workload("Deployment", "web", 1, cpu="3")).harms == harms
+        assert tally(forecast([*nodes(1), leaving], workload("Deployment", "web", 1, cpu="3")).harms) == harms
 
 
 def test_a_stateful_pod_on_a_node_that_is_down_is_replaced_only_once_the_node_is_deleted(forecast):
     state = nodes(2) + running(workload("StatefulSet", "db", 1), "n1", unready=[0])
     state[0]["status"]["conditions"] = [{"type": "Ready", "status": "Unknown"}]
     assert forecast(state, evict=True).findings[0].message == "db-0 stays Terminating, since n1 is not Ready"
-    assert forecast(state, lost_nodes=["n1"]).harms == {}
+    assert tally(forecast(state, lost_nodes=["n1"]).harms) == {}

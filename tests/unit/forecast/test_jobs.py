@@ -1,5 +1,6 @@
 import pytest
 
+from scheduler.forecast.harms import tally
 from tests.unit.forecast.objects import nodes, running, with_image, workload
 
 IGNORE_DISRUPTION = {"rules": [{"action": "Ignore", "onPodConditions": [{"type": "DisruptionTarget"}]}]}
@@ -41,6 +42,6 @@ def test_a_finished_job_runs_again_only_if_it_is_made_anew(forecast):
 )
 def test_an_evicted_pod_counts_against_the_backoff_limit(forecast, spec, failed, fails):
     found = forecast(nodes(2) + running(job(parallelism=2, **spec), "n1", "n2", failed=failed), evict=True)
-    assert (found.harms, len(found.placements), len(found.superseded)) == (
+    assert (tally(found.harms), len(found.placements), len(found.superseded)) == (
         ({"failedJobs": 1}, 0, 1) if fails else ({}, 1, 0)
     )

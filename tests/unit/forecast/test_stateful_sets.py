@@ -1,5 +1,6 @@
 import pytest
 
+from scheduler.forecast.harms import tally
 from scheduler.model.gang import MINIMUM_LABEL, NAME_LABEL
 from tests.unit.forecast.objects import nodes, running, with_image, workload
 
@@ -15,8 +16,8 @@ def placed(found):
 
 
 def test_no_pod_is_created_after_one_that_is_pending_unless_the_policy_is_parallel(forecast):
-    assert forecast(nodes(1), db(4, cpu="3")).harms == {"pending": 1, "neverCreated": 2}
-    assert forecast(nodes(1), db(4, PARALLEL, cpu="3")).harms == {"pending": 3}
+    assert tally(forecast(nodes(1), db(4, cpu="3")).harms) == {"pending": 1, "neverCreated": 2}
+    assert tally(forecast(nodes(1), db(4, PARALLEL, cpu="3")).harms) == {"pending": 3}
 
 
 def test_ordinals_begin_where_it_says_and_the_highest_go_first(forecast):
@@ -27,7 +28,7 @@ def test_ordinals_begin_where_it_says_and_the_highest_go_first(forecast):
 
 def test_an_evicted_pod_does_not_come_back_while_an_earlier_one_is_not_ready(forecast):
     found = forecast(nodes(2) + running(db(2), "n2", "n1", unready=[0]), taint="out:NoExecute")
-    assert found.harms == {"neverCreated": 1}
+    assert tally(found.harms) == {"neverCreated": 1}
     assert "until db-0 is Ready" in found.findings[0].message
 
 
@@ -35,7 +36,7 @@ def test_an_evicted_pod_does_not_come_back_while_an_earlier_one_is_not_ready(for
 def test_a_rollout_goes_from_the_highest_down_and_stops_at_a_pod_that_does_not_fit(forecast, policy):
     found = forecast(nodes(1) + running(db(3, policy, cpu="1"), "n1", "n1", "n1"), db(3, policy, cpu="2"))
     assert placed(found) == [("db-2", "n1"), ("db-1", None)]
-    assert found.harms == {"pending": 1, "stalledRollouts": 1}
+    assert tally(found.harms) == {"pending": 1, "stalledRollouts": 1}
 
 
 @pytest.mark.parametrize(
@@ -45,7 +46,7 @@ def test_a_rollout_goes_from_the_highest_down_and_stops_at_a_pod_that_does_not_f
 def test_the_strategy_says_which_pods_are_updated(forecast, strategy, updated):
     manifest = db(3, {"updateStrategy": strategy})
     found = forecast(nodes(1) + running(manifest, "n1", "n1", "n1"), with_image(manifest, "new"))
-    assert ([name for name, _ in placed(found)], found.harms) == (updated, {})
+    assert ([name for name, _ in placed(found)], tally(found.harms)) == (updated, {})
 
 
 @pytest.mark.parametrize(
@@ -61,12 +62,12 @@ def test_lowering_the_partition_lets_the_rollout_go_on(forecast):
     held = db(2, {"updateStrategy": {"rollingUpdate": {"partition": 2}}})
     state = running(held, "n1", "n1", currentRevision="old", updateRevision="new")
     state[0]["spec"]["template"] = db(2, cpu="9")["spec"]["template"]
-    assert forecast(nodes(1) + state, db(2, cpu="9")).harms == {"pending": 1, "stalledRollouts": 1}
+    assert tally(forecast(nodes(1) + state, db(2, cpu="9")).harms) == {"pending": 1, "stalledRollouts": 1}
 
 
 def test_a_gang_never_completes_under_ordered_ready(forecast):
     labels = {NAME_LABEL: "ring", MINIMUM_LABEL: "3"}
     found = forecast(nodes(1), db(3, labels=labels))
-    assert found.harms == {"pending": 1, "neverCreated": 2, "incompleteGangs": 1}
+    assert tally(found.harms) == {"pending": 1, "neverCreated": 2, "incompleteGangs": 1}
     assert "podManagementPolicy: Parallel" in found.findings[-1].message
-    assert forecast(nodes(1), db(3, PARALLEL, labels=labels)).harms == {}
+    assert tally(forecast(nodes(1), db(3, PARALLEL, labels=labels)).harms) == {}

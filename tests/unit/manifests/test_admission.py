@@ -131,10 +131,9 @@ def test_refusals_of_other_kinds(manifest, complaint):
 
 def test_a_deployments_pods_are_spread_by_default():
     [found] = loaded(build.deployment("web", 3)).workloads
-    pods = list(found.pods())
-    assert len({pod.uid for pod in pods}) == 3 and all(map(found.owns, pods))
-    siblings = Cluster([found.grouping]).groupings.siblings(pods[0])
-    assert len(siblings.requirements) == 2 and siblings.matches(pods[2].labels)
+    pod = found.pod()
+    siblings = Cluster([found.grouping]).groupings.siblings(pod)
+    assert found.owns(pod) and len(siblings.requirements) == 2 and siblings.matches(pod.labels)
 
 
 def test_a_statefulsets_pods_have_numbers_and_claims_of_the_default_class():
@@ -144,8 +143,8 @@ def test_a_statefulsets_pods_have_numbers_and_claims_of_the_default_class():
     [found] = loaded(
         workload("StatefulSet", ordinals={"start": 5}, volumeClaimTemplates=claims), storage_class
     ).workloads
-    assert (found.pod(1).name, found.pod(1).claims[0].name) == ("db-6", "data-db-6")
-    assert [(claim.name, claim.storage_class, claim.size) for claim in found.claims(1)] == [("data-db-6", "fast", 1024)]
+    assert (found.pod().name, found.pod().claims[0].name) == ("db-5", "data-db-5")
+    assert [(claim.name, claim.storage_class, claim.size) for claim in found.claims()] == [("data-db-5", "fast", 1024)]
 
 
 def test_an_ephemeral_volume_gets_a_claim_that_its_pod_owns():
@@ -153,13 +152,10 @@ def test_an_ephemeral_volume_gets_a_claim_that_its_pod_owns():
     assert (claim.name, claim.controller_uid) == ("p-v", pod.uid)
 
 
-def test_a_daemonset_has_a_pod_for_each_node_that_it_tolerates():
-    nodes = [build.node("a"), build.node("b", taints=["x:NoSchedule"])]
-    nodes.append(build.node("c", taints=["node.kubernetes.io/unschedulable:NoSchedule"]))
-    found = loaded(workload("DaemonSet"), *nodes)
-    pods = list(found.workloads[0].pods(found.records))
-    assert [str(pod.shape.nodes.terms[0]) for pod in pods] == ["metadata.name=a", "metadata.name=c"]
-    assert {item.seconds for item in pods[0].shape.tolerations} == {None}
+def test_a_daemonsets_pod_tolerates_a_cordon_and_a_failed_node_for_ever():
+    tolerations = loaded(workload("DaemonSet")).workloads[0].pod().shape.tolerations
+    assert "node.kubernetes.io/unschedulable" in [item.key for item in tolerations]
+    assert {item.seconds for item in tolerations} == {None}
 
 
 def test_a_job_runs_no_more_pods_than_it_needs():

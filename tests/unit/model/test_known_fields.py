@@ -41,6 +41,7 @@ NO_BEARING = {
     "V1Volume": """azureFile cephfs configMap csi downwardAPI fc flexVolume flocker gitRepo glusterfs nfs
         photonPersistentDisk projected quobyte scaleIO secret storageos vsphereVolume""",
     "V1PersistentVolumeClaimVolumeSource": "readOnly",
+    "V1EmptyDirVolumeSource": "mode sizeLimit",
     "V1ImageVolumeSource": "pullPolicy",
     "V1PodSecurityContext": """appArmorProfile fsGroup fsGroupChangePolicy runAsGroup runAsNonRoot runAsUser
         seLinuxChangePolicy seLinuxOptions seccompProfile supplementalGroups supplementalGroupsPolicy sysctls

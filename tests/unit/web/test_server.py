@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from scheduler.commands.page.node_map import NodeMap
+from scheduler.commands.page.node_map import Matches, NodeMap
 from scheduler.model.errors import UserError
 from scheduler.model.kinds import NODE, POD
 from scheduler.web.server import parse_address
@@ -77,11 +77,11 @@ def test_the_map_sends_only_the_nodes_that_changed():
     waiting, bound = (POD.convert(build.pod("web", cpu="1", nodeName=name)) for name in ("", "n1"))
     for record in (n1, n2, waiting):
         node_map.put(record)
-    assert {node["name"]: node["empty"] for node in node_map.changes(0, 1)["nodes"]} == {"n1": True, "n2": True}
+    assert {node.name: node.empty for node in node_map.changes(0, 1)[0]} == {"n1": True, "n2": True}
     for record in (bound, n2):
         node_map.put(record)
-    [node] = node_map.changes(1, 2)["nodes"]
-    assert (node["name"], node["requested"]["cpu"], node["empty"], node_map.waiting_count) == ("n1", 1000, False, 0)
-    assert node_map.search("WEB") == {"nodes": ["n1"], "pods": 1}
+    [node], _ = node_map.changes(1, 2)
+    assert (node.name, node.requested["cpu"], node.empty, node_map.waiting_count) == ("n1", 1000, False, 0)
+    assert node_map.search("WEB") == Matches(["n1"], 1)
     node_map.remove(n1)
-    assert node_map.changes(2, 3) == {"complete": False, "nodes": [], "removed": ["n1"]}
+    assert node_map.changes(2, 3) == ([], ["n1"])

@@ -27,9 +27,6 @@ class DeviceUsage(NamedTuple):
     def total(self) -> int:
         return sum(len(group.devices) for group in self.groups)
 
-    def document(self) -> dict[str, object]:
-        return {"driver": self.driver, "shared": self.shared, "allocated": self.allocated, "total": self.total}
-
     def __str__(self) -> str:
         return f"{self.driver} {self.allocated:,}/{self.total:,}" + (" shared" if self.shared else "")
 

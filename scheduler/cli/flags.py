@@ -1,0 +1,77 @@
+"""The groups of flags that commands share, and the reading that they call for."""
+
+import functools
+import inspect
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any, Concatenate, ParamSpec, TypeVar
+
+from scheduler.cli import options, render
+from scheduler.manifests.files import Inputs
+from scheduler.model.kinds import KINDS, Kind
+from scheduler.model.version import parse_version
+from scheduler.snapshot.sources import Sources, load_credentials, read_sources
+
+_MAX_WARNINGS = 20
+
+_Own = ParamSpec("_Own")
+_Flags = TypeVar("_Flags")
+
+
+@dataclass(kw_only=True)
+class ReadFlags:
+    """Of a command that answers from the cluster, or from files."""
+
+    files: options.Files = None
+    recursive: options.Recursive = False
+    kustomize: options.Kustomize = None
+    live: options.Live = False
+    namespace: options.Namespace = None
+    all_namespaces: options.AllNamespacesAnyway = False
+    wide: options.Wide = False
+    output: options.Output = options.Format.TABLE
+    kubeconfig: options.Kubeconfig = None
+    context: options.KubeContext = None
+
+    @property
+    def inputs(self) -> Inputs:
+        return Inputs(self.files, self.recursive, self.kustomize)
+
+    @property
+    def as_json(self) -> bool:
+        return self.output is options.Format.JSON
+
+    def read(self, kinds: Iterable[Kind[Any]] = KINDS, kube_version: str | None = None) -> Sources:
+        """Without files, the cluster. With files, only those, unless `live`. Warnings go to standard error."""
+        version = parse_version(kube_version) if kube_version else None
+        credentials = load_credentials(self.kubeconfig, self.context) if self.live or not self.inputs else None
+        with render.progress("Reading the cluster" if credentials else "Reading files") as say:
+            sources = read_sources(self.inputs, credentials, self.namespace, kinds, say, version)
+        for text in sources.warnings[:_MAX_WARNINGS]:
+            render.warn(text)
+        if len(sources.warnings) > _MAX_WARNINGS:
+            render.warn(f"and {len(sources.warnings) - _MAX_WARNINGS:,} more")
+        return sources
+
+
+def with_flags(
+    group: Callable[..., _Flags], *, without: Iterable[str] = ()
+) -> Callable[[Callable[Concatenate[_Flags, _Own], None]], Callable[..., None]]:
+    """The command gets a group's flags as its first argument. One that it declares too has that help and default."""
+
+    def decorate(function: Callable[Concatenate[_Flags, _Own], None]) -> Callable[..., None]:
+        shared = {name: it for name, it in inspect.signature(group).parameters.items() if name not in without}
+        own = dict(list(inspect.signature(function).parameters.items())[1:])
+
+        @functools.wraps(function)
+        def command(*arguments: Any, **given: Any) -> None:
+            flags = group(**{name: given[name] if name in own else given.pop(name) for name in shared})
+            function(flags, *arguments, **given)
+
+        # typer reads them all from one signature.
+        parameters = [*own.values(), *(it for name, it in shared.items() if name not in own)]
+        command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        command.__annotations__ = {it.name: it.annotation for it in parameters}
+        return command
+
+    return decorate
