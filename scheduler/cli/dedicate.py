@@ -1,26 +1,27 @@
 """`podberth dedicate`: reserve nodes for a workload and clear them, within every budget."""
 
-from typing import Annotated
+from functools import partial
+from typing import Annotated, NoReturn
 
 import typer
 
 from scheduler.advice.notation import parse_selector
 from scheduler.cli import options, render
 from scheduler.cli.flags import with_flags
-from scheduler.cli.forecast_view import show_forecast
 from scheduler.cli.forecasting import Force, ForecastFlags, planning
-from scheduler.cli.writing import DryRun, Terminal, Yes, interruptible, refuse, some_nodes
+from scheduler.cli.kubectl_style import parse_duration
+from scheduler.cli.moving import moving, nodes_to_clear, refuse_losses, show_plan, some_nodes
+from scheduler.cli.writing import DryRun, Terminal, Yes
 from scheduler.commands.dedicate import DedicateDocument, Dedication
-from scheduler.commands.moving.emptying import edit_nodes, emptying, refusals
-from scheduler.commands.moving.evicting import Drain, DrainProgress
-from scheduler.commands.plan import chosen_nodes, plan_document
+from scheduler.commands.moving.at_once import AtOnce, Outcome
+from scheduler.commands.moving.evictions import Evictions
+from scheduler.commands.plan import plan_document
 from scheduler.forecast.change import Change
-from scheduler.forecast.harms import HarmKind
-from scheduler.kube.api import Api
+from scheduler.forecast.harms import tally
 from scheduler.manifests.yaml_text import as_yaml
 from scheduler.model.errors import UserError
-from scheduler.placement.state.budget_index import BudgetIndex
-from scheduler.snapshot.sources import on_cluster
+from scheduler.model.node import Node
+from scheduler.snapshot.forecasting import Snapshot
 
 _GO_ON = "Run the same command again to go on, or add --undo to release the nodes."
 
@@ -40,59 +41,54 @@ def dedicate(
     force: Force = False,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace other values of these keys.")] = False,
     timeout: Annotated[
-        float | None, typer.Option(min=0, metavar="SECONDS", help="Stop waiting for pods after this long.")
+        str | None, typer.Option(metavar="DURATION", help="Stop waiting for pods after this long, as 90 or 5m.")
     ] = None,
 ) -> None:
     """Reserve nodes with a NoSchedule taint, then evict the pods that do not tolerate it. Honours budgets."""
     dedication, wanted = Dedication.parse(taint, labels or [], overwrite), parse_selector(selector)
     if not (names or wanted.requirements):
         raise UserError("name the nodes, or select them with -l")
+    flags.fit_requests_into(seconds := None if timeout is None else parse_duration("--timeout", timeout))
     terminal = Terminal(flags.as_json, yes=yes, dry_run=dry_run, has_files=bool(flags.inputs))
     snapshot = flags.snapshot(force=force)
-    forecaster, credentials = snapshot.forecaster, snapshot.sources.credentials
-    cluster, policy = forecaster.cluster, dedication.policy(force=HarmKind.LOST in forecaster.accepted)
-    nodes = chosen_nodes(forecaster, names or (), wanted)
-    names, edit = [node.name for node in nodes], dedication.release if undo else dedication.reserve
-    edited, subject = list(map(edit, nodes)), some_nodes(names)
+    nodes = nodes_to_clear(snapshot.forecaster, names or (), wanted, lambda node: dedication.taint in node.taints)
     terminal.say(f"Cluster: {snapshot.sources.origin}")
-    terminal.say(f"Release {subject}: remove {dedication}" if undo else f"Dedicate {subject}: {dedication}")
+    if undo:
+        _release(snapshot, dedication, nodes, terminal, seconds)
+    terminal.say(f"Dedicate {some_nodes([node.name for node in nodes])}: {dedication}")
+    with planning(snapshot.forecaster):
+        plan = AtOnce(snapshot.forecaster, nodes, dedication.reserve, dedication.policy(snapshot.forecaster.accepted))
+    show_plan(terminal, plan, flags.wide)
+    document = partial(
+        DedicateDocument, snapshot.sources.context, plan_document(plan.forecast), [], tally(plan.if_budgets_open)
+    )
+    if dry_run:
+        terminal.finish(document({}, *Outcome()), has_failed=bool(plan.forecast.harms))
+    refuse_losses(plan.forecast.change, plan.policy)
+    with moving(terminal, snapshot, Evictions("dedicate"), seconds, _GO_ON) as loop:
+        plan.carry_out(loop, f"it does not tolerate {dedication.taint}, to which its node is now dedicated")
+    spec, outcome = dedication.pod_spec(nodes), plan.outcome(loop)
+    if outcome.done and not terminal.as_json:
+        evicted = render.counted(len(outcome.evicted), "pod")
+        terminal.say("", f"Done: {evicted} evicted. Put this in the workload's pod spec:", "")
+        print(as_yaml(spec), end="")
+    terminal.finish(document(spec, *outcome), has_failed=not outcome.done)
 
-    with planning(forecaster):
-        forecast = forecaster.ask(Change(nodes=edited) if undo else emptying(cluster, edited, policy))
-    others = list(dedication.left_by_release(nodes)) if undo else []
-    document = DedicateDocument(snapshot.sources.context, plan_document(forecast), others)
+
+def _release(
+    snapshot: Snapshot, dedication: Dedication, nodes: list[Node], terminal: Terminal, timeout: float | None
+) -> NoReturn:
+    names, edited = [node.name for node in nodes], list(map(dedication.release, nodes))
+    terminal.say(f"Release {some_nodes(names)}: remove {dedication}")
+    plan, others = plan_document(snapshot.forecaster.ask(Change(nodes=edited))), list(dedication.left_by_release(nodes))
+    document = partial(DedicateDocument, snapshot.sources.context, plan, others, {}, {})
     for group in render.grouped(others, lambda it: it.taint):
         bearers, other = render.few(it.node for it in group), group[0].taint
         terminal.say(f"The taint {other} stays on {bearers}. To remove it: kubectl taint node NODE {other}-")
-    if not (undo or terminal.as_json):
-        show_forecast(forecast, flags.wide)
-    if dry_run or credentials is None:
-        terminal.finish(document, has_failed=bool(forecast.harms) and not undo)
-    refuse(refusals(forecast.change, policy))
-    terminal.confirm(credentials.context)
-
-    async def carry_out(api: Api) -> DrainProgress:
-        await edit_nodes(api, names, edit)
-        if undo:
-            return DrainProgress()
-        terminal.say("", f"The taint is on {render.counted(len(names), 'node')}.")
-        with terminal.evicting() as report:
-            return await Drain(api, names, policy, BudgetIndex(cluster.budgets.values())).run(report, timeout)
-
-    with interruptible("Run the same command again to go on." if undo else _GO_ON):
-        result = on_cluster(credentials, carry_out)
-
-    spec = {} if undo else dedication.pod_spec(nodes)
-    if terminal.as_json:
-        render.print_json(document.after(result, spec))
-    elif undo:
-        terminal.say(
-            "", f"Released {subject}." if edited != nodes else "Nothing to release: the nodes had none of these."
-        )
-    elif result.is_done:
-        evicted = render.counted(len(result.evicted), "pod")
-        terminal.say("", f"Done: {evicted} evicted. Put this in the workload's pod spec:", "")
-        print(as_yaml(spec), end="")
-    else:
-        terminal.say_unfinished(result, _GO_ON)
-    raise typer.Exit(0 if result.is_done else 1)
+    if terminal.is_dry_run:
+        terminal.finish(document(*Outcome()), has_failed=False)
+    with moving(terminal, snapshot, Evictions("dedicate"), timeout) as loop:
+        loop.edit_nodes(names, dedication.release)
+        ending = f"Released {some_nodes(names)}."
+        terminal.say("", ending if edited != nodes else "Nothing to release: the nodes had none of these.")
+    terminal.finish(document(*Outcome(not loop.stopped, loop.stopped)), has_failed=bool(loop.stopped))

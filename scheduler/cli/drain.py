@@ -1,28 +1,39 @@
 """`podberth drain`: empty nodes for maintenance, at once or in waves around a command."""
 
-from collections.abc import Sequence
-from typing import Annotated
+import sys
+import time
+from dataclasses import dataclass
+from functools import partial
+from typing import Annotated, NoReturn
 
 import typer
 
 from scheduler.advice.notation import parse_selector
 from scheduler.cli import options, render
 from scheduler.cli.flags import with_flags
-from scheduler.cli.forecast_view import not_checked, show_forecast
 from scheduler.cli.forecasting import DeleteEmptyDirData, Force, ForecastFlags, planning
-from scheduler.cli.writing import DryRun, Terminal, Timeout, Yes, interruptible, parse_timeout, refuse, some_nodes
-from scheduler.commands.drain.at_once import DrainPlan, plan_drain
+from scheduler.cli.kubectl_style import SERVER_DRY_RUN, parse_duration
+from scheduler.cli.moving import GO_ON, moving, nodes_to_clear, refuse_losses, show_plan, some_nodes
+from scheduler.cli.waves_view import show_waves
+from scheduler.cli.writing import DryRun, Terminal, Timeout, Yes
+from scheduler.commands.drain.document import drain_document
 from scheduler.commands.drain.maintenance import Maintenance
-from scheduler.commands.drain.waves import RollingPlan, Wave
-from scheduler.commands.moving.emptying import draining, refusals
-from scheduler.commands.moving.evicting import DrainPolicy
+from scheduler.commands.drain.marks import Marks, digest_of
+from scheduler.commands.drain.server_dry_run import server_refusals
+from scheduler.commands.drain.user_command import UserCommand
+from scheduler.commands.moving.at_once import AtOnce, Outcome
+from scheduler.commands.moving.emptying import DrainPolicy, cordoned, draining
+from scheduler.commands.moving.evictions import Evictions, Removal
 from scheduler.commands.plan import chosen_nodes
-from scheduler.forecast.harms import describe, tally
+from scheduler.forecast.change import Change
+from scheduler.forecast.harms import HarmKind
 from scheduler.model.errors import UserError
+from scheduler.model.labels import Selector
+from scheduler.model.node import Node
 from scheduler.snapshot.forecasting import Snapshot
 from scheduler.snapshot.sources import on_cluster
 
-_GO_ON = "Cordoned nodes stay so. Run the same command again to go on."
+_GO_ON = f"Cordoned nodes stay so. {GO_ON}"
 _STDERR = 2
 
 
@@ -48,84 +59,113 @@ def drain(
     pod_selector: Annotated[str | None, typer.Option(metavar="SELECTOR", help="Evict only these pods.")] = None,
     grace_period: Annotated[int, typer.Option(metavar="SECONDS", help="For each pod. Below 0, its own.")] = -1,
     timeout: Timeout = "0",
+    disable_eviction: Annotated[
+        bool, typer.Option("--disable-eviction", help="Delete the pods, and accept that this breaks budgets.")
+    ] = False,
+    skip_wait_for_delete_timeout: Annotated[
+        int, typer.Option(metavar="SECONDS", help="Go on without a pod that is this long past its grace period.")
+    ] = 0,
+    chunk_size: Annotated[int, typer.Option(hidden=True)] = 0,  # Accepted as in kubectl.
+    asks_server: Annotated[bool, typer.Option(SERVER_DRY_RUN, hidden=True)] = False,
 ) -> None:
     """Cordon nodes and evict their pods, after showing where those would go. Honours budgets."""
-    wanted, pods, seconds = parse_selector(selector), parse_selector(pod_selector), parse_timeout(timeout)
+    wanted, pods = parse_selector(selector), parse_selector(pod_selector)
     if not (names or wanted.requirements):
         raise UserError("name the nodes, or select them with -l")
     if command is not None and not command.strip():
         raise UserError("--exec is empty: give the command to run for each node")
-    terminal = Terminal(flags.as_json, yes=yes, dry_run=dry_run, has_files=bool(flags.inputs))
+    if command and sys.platform == "win32" and not dry_run:
+        raise UserError("--exec needs sh, which Windows lacks: use WSL")
+    if asks_server and flags.inputs:
+        raise UserError("--dry-run=server is for the cluster as it is: leave out the files")
+    flags.fit_requests_into(seconds := parse_duration("--timeout", timeout) or None)
+    terminal = Terminal(flags.as_json, yes=yes, dry_run=dry_run or asks_server, has_files=bool(flags.inputs))
+    implied = [HarmKind.BROKEN_BUDGET] * disable_eviction
+    implied += [HarmKind.STUCK_TERMINATING] * (skip_wait_for_delete_timeout > 0 or grace_period == 0)
+    flags.accept = [*(flags.accept or ()), *implied]
     snapshot = flags.snapshot(force=force, delete_emptydir_data=delete_emptydir_data)
-    policy = DrainPolicy.accepting(snapshot.forecaster.accepted, pods, grace_period)
-    nodes = chosen_nodes(snapshot.forecaster, names or (), wanted)
-    names = [node.name for node in nodes]
-    terminal.say(f"Cluster: {snapshot.sources.origin}", f"Drain {some_nodes(names)}")
+    policy = DrainPolicy(snapshot.forecaster.accepted, None, pods, disable_eviction, skip_wait_for_delete_timeout)
+    evictions = Evictions("drain", Removal(grace_period, disable_eviction))
+    run = _Drain(snapshot, terminal, names or [], wanted, policy, evictions, seconds, asks_server, flags.wide)
     if command:
-        maintenance = Maintenance(
-            names, command, policy, max_nodes or 1, seconds, terminal, _STDERR if flags.as_json else None
-        )
-        _in_waves(snapshot, maintenance, terminal, dry_run=dry_run, wide=flags.wide)
-    else:
+        run.in_waves(command, max_nodes or 1)
+    run.at_once(max_nodes)
+
+
+@dataclass
+class _Drain:
+    """The two ways to drain, from the plan to the exit status."""
+
+    snapshot: Snapshot
+    terminal: Terminal
+    names: list[str]
+    selector: Selector
+    policy: DrainPolicy
+    evictions: Evictions
+    timeout: float | None
+    asks_server: bool
+    wide: bool
+
+    def at_once(self, max_nodes: int | None) -> NoReturn:
+        snapshot, terminal = self.snapshot, self.terminal
+        nodes = nodes_to_clear(snapshot.forecaster, self.names, self.selector, lambda node: node.unschedulable)
+        self._introduce(nodes)
         with planning(snapshot.forecaster):
-            plan = plan_drain(snapshot.forecaster, nodes, policy, max_nodes)
-        if not flags.as_json:
-            show_forecast(plan.forecast, flags.wide)
-        _at_once(snapshot, plan, terminal, seconds, dry_run=dry_run)
+            plan = AtOnce(snapshot.forecaster, nodes, cordoned, self.policy)
+        show_plan(terminal, plan, self.wide)
+        document = partial(drain_document, snapshot.sources.context, plan, max_nodes)
+        if terminal.is_dry_run:
+            refused = self._ask_server(plan.forecast.change)
+            terminal.finish(document(Outcome(stopped=refused)), has_failed=bool(plan.forecast.harms or refused))
+        refuse_losses(plan.forecast.change, self.policy)
+        with moving(terminal, snapshot, self.evictions, self.timeout, _GO_ON) as loop:
+            plan.carry_out(loop, "its node is drained", max_nodes)
+            evicted = render.counted(len(self.evictions.evicted), "pod")
+            terminal.say("", f"Done: {evicted} evicted. The nodes stay cordoned.")
+        terminal.finish(document(plan.outcome(loop)), has_failed=bool(loop.stopped))
 
+    def in_waves(self, text: str, max_nodes: int) -> NoReturn:
+        snapshot, terminal, context = self.snapshot, self.terminal, self.snapshot.sources.context
+        marks = Marks(digest_of(text), digest_of(f"{sorted(set(self.names))} {self.selector}"))
+        self._introduce(nodes := self._nodes_of(marks))
+        command = UserCommand(text, marks, max_nodes, _STDERR if terminal.as_json else None)
+        maintenance = Maintenance([node.name for node in nodes], command, self.policy)
+        with planning(snapshot.forecaster):
+            plan = maintenance.plan(snapshot.forecaster)
+        if not terminal.as_json:
+            show_waves(plan, self.wide)
+        change = draining(snapshot.forecaster.cluster, filter(marks.is_to_do, nodes), self.policy)
+        if terminal.is_dry_run:
+            refused = self._ask_server(change)
+            terminal.finish(plan.document(context, None, refused), has_failed=bool(plan.harms or refused))
+        refuse_losses(change, self.policy)
+        with moving(terminal, snapshot, self.evictions, self.timeout, _GO_ON) as loop:
+            maintenance.run(loop, plan)
+            terminal.say("", f"Done: {render.counted(len(maintenance.waves), 'wave')}.")
+        plan.blocked = maintenance.left_out
+        terminal.finish(plan.document(context, maintenance.waves, loop.stopped), has_failed=bool(loop.stopped))
 
-def _at_once(snapshot: Snapshot, plan: DrainPlan, terminal: Terminal, timeout: float | None, *, dry_run: bool) -> None:
-    if dry_run or not (credentials := snapshot.sources.credentials):
-        terminal.finish(plan.document(snapshot.sources.context), has_failed=bool(plan.forecast.harms))
-    refuse(refusals(plan.forecast.change, plan.policy))
-    terminal.confirm(credentials.context)
-    with interruptible(_GO_ON), terminal.evicting() as report:
-        progress = on_cluster(credentials, lambda api: plan.carry_out(api, report, timeout))
-    if progress.is_done:
-        terminal.say("", f"Done: {render.counted(len(progress.evicted), 'pod')} evicted. The nodes stay cordoned.")
-    else:
-        terminal.say_unfinished(progress, _GO_ON)
-    terminal.finish(plan.document(credentials.context, progress), has_failed=not progress.is_done)
+    def _nodes_of(self, marks: Marks) -> list[Node]:
+        """With those that the command has renamed or relabelled, which an earlier run may have left cordoned."""
+        forecaster, now = self.snapshot.forecaster, time.monotonic() - self.snapshot.sources.moment.server_offset
+        earlier = [node for node in forecaster.nodes() if marks.has_run_for(node)]
+        try:
+            chosen = nodes_to_clear(forecaster, self.names, self.selector, lambda it: bool(earlier or it.drain_mark))
+        except UserError:
+            if not earlier:
+                raise
+            chosen = []
+        marks.judge_ages({node.name: node for node in earlier + chosen}.values(), now)
+        nodes = {node.name: node for node in [it for it in earlier if it.name not in marks.outdated] + chosen}
+        return [nodes[name] for name in sorted(nodes)] or chosen_nodes(forecaster, self.names, self.selector)
 
+    def _introduce(self, nodes: list[Node]) -> None:
+        self.terminal.say(f"Cluster: {self.snapshot.sources.origin}", f"Drain {some_nodes([it.name for it in nodes])}")
 
-def _in_waves(snapshot: Snapshot, maintenance: Maintenance, terminal: Terminal, *, dry_run: bool, wide: bool) -> None:
-    with planning(snapshot.forecaster):
-        plan = maintenance.planner(snapshot.forecaster).plan()
-    if not terminal.as_json:
-        _show_waves(plan, wide)
-    if dry_run or not (credentials := snapshot.sources.credentials):
-        terminal.finish(plan.document(snapshot.sources.context), has_failed=bool(plan.harms))
-    to_do = [it for it in chosen_nodes(snapshot.forecaster, maintenance.names) if it.name not in plan.finished]
-    refuse(refusals(draining(snapshot.forecaster.cluster, to_do, maintenance.policy), maintenance.policy))
-    terminal.confirm(credentials.context)
-    with interruptible(_GO_ON):
-        stopped = maintenance.run(credentials, snapshot)
-    ending = f"Stopped: {stopped}" if stopped else f"Done: {render.counted(len(maintenance.waves), 'wave')}."
-    terminal.say("", ending, *([_GO_ON] if stopped else []))
-    terminal.finish(plan.document(credentials.context, maintenance.waves, stopped), has_failed=bool(stopped))
-
-
-def _show_waves(plan: RollingPlan, wide: bool) -> None:
-    def row(numbered: tuple[int, Wave]) -> Sequence[object]:
-        number, wave = numbered
-        nodes = render.few(wave.nodes, len(wave.nodes) if wide else 3)
-        pinned = render.few((pod.key for pod in wave.pinned), len(wave.pinned) if wide else 3)
-        return [number, nodes, len(wave.evictions), pinned or "-"]
-
-    if plan.finished:
-        render.show(f"Done by an earlier run: {some_nodes(plan.finished)}")
-    if plan.waves:
-        headers = ["WAVE", "NODES", "EVICTIONS", "DOWN UNTIL THEIR NODE IS BACK"]
-        render.show("", *render.short_table(headers, list(enumerate(plan.waves, 1)), row, wide, right=["EVICTIONS"]))
-    if plan.blocked:
-        render.show("", *render.short_table(["CANNOT BE DRAINED", "WHY"], list(plan.blocked.items()), list, wide))
-    render.show("")
-    if returning := [pod.key for wave in plan.waves for pod in wave.returning]:
-        render.show(render.cell(f"Replaced on the same node, past the cordon: {render.few(returning)}.", "yellow"))
-    render.show(*not_checked(plan.unchecked, wide))
-    accepted = f" Accepted: {describe(tally(plan.accepted))}." if plan.accepted else ""
-    if plan.harms:
-        render.show(render.cell(f"Harm: {describe(tally(plan.harms))}.{accepted}", "bold red"))
-    else:
-        scope = " in what was checked" if plan.unchecked else ""
-        render.show(render.cell(f"No {'other ' * bool(accepted)}harm foreseen{scope}.{accepted}", "bold green"))
+    def _ask_server(self, change: Change) -> str:
+        """Returns the first of its refusals."""
+        if not (self.asks_server and (credentials := self.snapshot.sources.credentials)):
+            return ""
+        refused = on_cluster(credentials, partial(server_refusals, change, self.evictions.removal))
+        self.terminal.say(*refused[: render.MOST_ROWS] or ["The API server would allow each cordon and eviction."])
+        return next(iter(refused), "")

@@ -3,16 +3,23 @@
 import functools
 import inspect
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
-from typing import Any, Concatenate, ParamSpec, TypeVar
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Annotated, Any, Concatenate, ParamSpec, TypeVar
+
+import typer
 
 from scheduler.cli import options, render
+from scheduler.cli.kubectl_style import parse_duration
 from scheduler.manifests.files import Inputs
 from scheduler.model.kinds import KINDS, Kind
 from scheduler.model.version import parse_version
 from scheduler.snapshot.sources import Sources, load_credentials, read_sources
 
+if TYPE_CHECKING:
+    from scheduler.kube.credentials import Credentials
+
 _MAX_WARNINGS = 20
+_SHORTEST_REQUEST = 5.0
 
 _Own = ParamSpec("_Own")
 _Flags = TypeVar("_Flags")
@@ -32,6 +39,22 @@ class ReadFlags:
     output: options.Output = options.Format.TABLE
     kubeconfig: options.Kubeconfig = None
     context: options.KubeContext = None
+    request_timeout: Annotated[str, typer.Option(metavar="DURATION", help="Give a request up after this long.")] = "0"
+
+    @functools.cached_property
+    def credentials(self) -> "Credentials":
+        """Loaded once: a later `kubectl config use-context` must not move a running command to another cluster."""
+        limit = parse_duration("--request-timeout", self.request_timeout)
+        return replace(load_credentials(self.kubeconfig, self.context), request_timeout=limit or None)
+
+    @functools.cached_property
+    def _warned(self) -> set[str]:
+        return set()
+
+    def fit_requests_into(self, timeout: float | None) -> None:
+        """A silent connection must not outlast a wait."""
+        if timeout is not None and self.request_timeout == "0":
+            self.request_timeout = f"{max(timeout / 2, _SHORTEST_REQUEST):f}"
 
     @property
     def inputs(self) -> Inputs:
@@ -44,13 +67,15 @@ class ReadFlags:
     def read(self, kinds: Iterable[Kind[Any]] = KINDS, kube_version: str | None = None) -> Sources:
         """Without files, the cluster. With files, only those, unless `live`. Warnings go to standard error."""
         version = parse_version(kube_version) if kube_version else None
-        credentials = load_credentials(self.kubeconfig, self.context) if self.live or not self.inputs else None
+        credentials = self.credentials if self.live or not self.inputs else None
         with render.progress("Reading the cluster" if credentials else "Reading files") as say:
             sources = read_sources(self.inputs, credentials, self.namespace, kinds, say, version)
-        for text in sources.warnings[:_MAX_WARNINGS]:
+        warnings = [text for text in sources.warnings if text not in self._warned]
+        self._warned.update(warnings)
+        for text in warnings[:_MAX_WARNINGS]:
             render.warn(text)
-        if len(sources.warnings) > _MAX_WARNINGS:
-            render.warn(f"and {len(sources.warnings) - _MAX_WARNINGS:,} more")
+        if len(warnings) > _MAX_WARNINGS:
+            render.warn(f"and {len(warnings) - _MAX_WARNINGS:,} more")
         return sources
 
 

@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from scheduler.cli.kubectl_style import KubectlStyleCommand
 from scheduler.cli.startup import import_structlog_without_rich, quick_imports
 from scheduler.cli.text import printable
 from scheduler.model.errors import UserError
@@ -60,7 +61,7 @@ def build_app(command: str = "") -> typer.Typer:
         if isinstance(found, typer.Typer):
             app.add_typer(found, name=name)
         else:
-            app.command(name)(found)
+            app.command(name, cls=KubectlStyleCommand)(found)
     return app
 
 

@@ -25,7 +25,7 @@ def _time(event: PodEvent) -> str:
 def _summary(story: PodStory) -> Iterator[str]:
     end, eviction = story.end, story.eviction
     if end is None:
-        yield "No Event says what removed it. A drain, a controller or `kubectl delete` leaves none."
+        yield "No Event says what removed it. `kubectl drain`, a controller or `kubectl delete` leaves none."
     elif story.cause is Cause.PREEMPTION:
         preemptor = end.related or "another pod"
         yield f"{end.reporter} preempted it at {_time(end)}, for {preemptor}, which has a higher priority."

@@ -1,6 +1,7 @@
 """`podberth rebalance`: move pods that break a rule of their own, or that make the load lopsided."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Annotated
 
 import typer
@@ -9,8 +10,11 @@ from scheduler.cli import render
 from scheduler.cli.flags import with_flags
 from scheduler.cli.forecast_view import not_checked
 from scheduler.cli.forecasting import ForecastFlags, planning
-from scheduler.cli.writing import Terminal, Timeout, Yes, interruptible, parse_timeout
-from scheduler.commands.rebalance.moves import Move, RebalancePlan, plan_moves, rebalance_document
+from scheduler.cli.kubectl_style import parse_duration
+from scheduler.cli.moving import moving
+from scheduler.cli.writing import Terminal, Timeout, Yes
+from scheduler.commands.moving.evictions import Evictions
+from scheduler.commands.rebalance.moves import Move, RebalancePlan, Scope, plan_moves, rebalance_document
 from scheduler.commands.rebalance.moving import Rebalance
 from scheduler.forecast.harms import describe
 from scheduler.model.pod import Pod
@@ -25,47 +29,32 @@ def rebalance(
     namespace: Annotated[
         str | None, typer.Option("-n", "--namespace", help="Move only this namespace's pods. Default: any.")
     ] = None,
+    allow_downtime: Annotated[
+        bool, typer.Option("--allow-downtime", help="With --yes, also move a workload's only pod if it breaks a rule.")
+    ] = False,
     yes: Yes = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only show the plan.")] = False,
     timeout: Timeout = "5m",
 ) -> None:
     """Evict pods that break their own placement rules, if their replacements will land somewhere better."""
-    seconds = parse_timeout(timeout)
+    flags.fit_requests_into(seconds := parse_duration("--timeout", timeout) or None)
     terminal = Terminal(flags.as_json, yes=yes, dry_run=dry_run, has_files=bool(flags.inputs))
-    snapshot = flags.snapshot()
-
-    def make_plan(moves_left: int) -> RebalancePlan:
-        with planning(snapshot.forecaster):
-            return plan_moves(snapshot.forecaster, even=even, max_moves=moves_left, namespace=namespace)
-
-    plan, credentials = make_plan(max_moves), snapshot.sources.credentials
+    snapshot, scope = flags.snapshot(), Scope(even, namespace, allow_downtime or not yes)
+    with planning(snapshot.forecaster):
+        plan = plan_moves(snapshot.forecaster, scope, max_moves)
+    document = partial(rebalance_document, snapshot.sources.context, snapshot.sources.warnings)
     terminal.say(f"Cluster: {snapshot.sources.origin}")
     if not terminal.as_json:
         _show(plan, flags.wide)
-    run = Rebalance(max_moves, seconds, terminal.say)
-    if credentials and plan.moves and not dry_run:
-        terminal.confirm(credentials.context)
-        agreed = {move.pod.uid for move in plan.moves}
-
-        def replan(moves_left: int) -> RebalancePlan:
-            snapshot.read_again()
-            newer = make_plan(moves_left)
-            if not (yes or agreed.issuperset(move.pod.uid for move in newer.moves)):
-                terminal.say("", "The plan has changed.")
-                _show(newer, flags.wide)
-                terminal.confirm(credentials.context, declined="No more pods were moved.")
-                agreed.update(move.pod.uid for move in newer.moves)
-            return newer
-
+    if dry_run or not plan.moves:
+        terminal.finish(document(plan, done=not dry_run, stopped=""), has_failed=False)
+    run = Rebalance(scope, max_moves, plan)
+    with moving(terminal, snapshot, Evictions("rebalance"), seconds) as loop:
         terminal.say("")
-        with interruptible("Run the same command again to go on."):
-            plan = run.run(credentials, plan, replan)
-        plan.moves = run.moves
-        terminal.say(
-            "", f"Stopped: {run.stopped}" if run.stopped else f"Done: {render.counted(len(run.moves), 'pod')} moved."
-        )
-    document = rebalance_document(snapshot.sources, plan, done=not (dry_run or run.stopped), stopped=run.stopped)
-    terminal.finish(document, has_failed=bool(run.stopped))
+        run.run(loop, partial(_show, wide=flags.wide))
+        terminal.say("", f"Done: {render.counted(len(run.moves), 'pod')} moved.")
+    run.plan.moves = run.moves
+    terminal.finish(document(run.plan, done=not loop.stopped, stopped=loop.stopped), has_failed=bool(loop.stopped))
 
 
 def _show(plan: RebalancePlan, wide: bool) -> None:
@@ -89,6 +78,8 @@ def _show(plan: RebalancePlan, wide: bool) -> None:
             "", *render.short_table(["NAMESPACE", "STUCK", "PODS", "ON", "WHY"], groups, stuck, wide, right=["PODS"])
         )
     render.show("", *not_checked(plan.unchecked, wide))
+    if down := [str(workload_of(move.pod)) for move in plan.moves if move.downtime]:
+        render.show(render.cell(f"Down while their only pod moves: {render.few(down, len(down))}.", "bold red"))
     if plan.accepted:
         render.show(f"Accepted: {describe(plan.accepted)}.")
     render.show(f"{render.counted(len(plan.moves), 'pod')} to move, {len(plan.stuck):,} stuck.")

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from scheduler.advice.notation import parse_label, parse_taint
-from scheduler.commands.documents import Document, HeldPod, PodName, held_pods, pod_names
-from scheduler.commands.moving.evicting import DrainPolicy, DrainProgress
+from scheduler.commands.documents import Document, HeldPod, PodName
+from scheduler.commands.moving.emptying import DrainPolicy
 from scheduler.commands.plan import PlanDocument
+from scheduler.forecast.harms import Accepted, HarmKind, Tally
 from scheduler.model.errors import UserError
 from scheduler.model.labels import HOSTNAME
 from scheduler.model.node import Node
@@ -24,14 +25,12 @@ class DedicateDocument(Document):
     cluster: str | None
     plan: PlanDocument
     other_taints: list[OtherTaint]
-    done: bool = False
-    evicted: Sequence[PodName] = ()
-    remaining: Sequence[HeldPod] = ()
-    pod_spec: dict[str, object] = {}  # noqa: RUF012 - msgspec copies it.
-
-    def after(self, progress: DrainProgress, pod_spec: dict[str, object]) -> "DedicateDocument":
-        evicted, remaining = pod_names(progress.evicted.values()), held_pods(progress.remaining)
-        return replace(self, done=progress.is_done, evicted=evicted, remaining=remaining, pod_spec=pod_spec)
+    if_budgets_open: Tally
+    pod_spec: dict[str, object]
+    done: bool
+    stopped: str
+    evicted: Sequence[PodName]
+    remaining: Sequence[HeldPod]
 
 
 @dataclass(frozen=True)
@@ -52,8 +51,8 @@ class Dedication:
     def __str__(self) -> str:
         return ", ".join([f"taint {self.taint}", *(f"label {key}={value}" for key, value in self.labels.items())])
 
-    def policy(self, *, force: bool) -> DrainPolicy:
-        return DrainPolicy(self.taint, force=force, delete_emptydir_data=True)
+    def policy(self, accepted: Accepted) -> DrainPolicy:
+        return DrainPolicy(accepted | {HarmKind.EMPTY_DIR_LOST}, self.taint)
 
     def reserve(self, node: Node) -> Node:
         rivals = [

@@ -5,6 +5,8 @@ from msgspec import Struct
 
 from scheduler.eviction.holds import Date, show_time
 
+COMMAND_EVICTION = "EvictedByCommand"  # The reason of the Events of `dedicate`, `drain` and `rebalance`.
+
 
 class EvictionAnnotations(
     Struct, frozen=True, omit_defaults=True, rename=lambda name: f"podberth/{name.replace('_', '-')}"
@@ -16,11 +18,13 @@ class EvictionAnnotations(
     taint: str = ""
     toleration: str = ""
     deadline: Date | None = None
-    why: str = ""  # What holds the eviction up, or who deleted the pod in podberth's place.
+    why: str = ""  # What holds the eviction up, who deleted the pod in podberth's place, or a command's reason.
     until_resume: str = ""  # "true" if that is a pause or the brake.
     taint_manager: str = ""
     taint_time: Date | None = None
     taint_watched: str = ""  # "true" if podberth saw the taint appear. If not, the two above are of the list of taints.
+    command: str = ""  # For a command's eviction, its name and who ran it.
+    user: str = ""
 
     def as_strings(self) -> dict[str, str]:
         strings: dict[str, str] = msgspec.to_builtins(self)

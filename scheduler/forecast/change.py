@@ -22,6 +22,7 @@ class Change:
     pods: Sequence[Pod] = ()  # Created.
     scales: Mapping[WorkloadKey, int] = field(default_factory=dict)
     objects: Sequence[Record] = ()  # Other applied objects, such as claims and quotas. The table has them already.
+    ignores_budgets: bool = False  # The evictions are plain deletes.
 
     def __add__(self, other: "Change") -> "Change":
         """Both at once. Where both edit a node, the other has the last word."""
@@ -34,6 +35,7 @@ class Change:
             [*self.pods, *other.pods],
             {**self.scales, **other.scales},
             [*self.objects, *other.objects],
+            self.ignores_budgets or other.ignores_budgets,
         )
 
 

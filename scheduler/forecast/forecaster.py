@@ -32,7 +32,7 @@ class Forecaster:
     def __init__(self, baseline: Baseline, manifests: Change, unread: list[Unchecked], accepted: Accepted) -> None:
         """`manifests` is part of every change until one has been applied. Every forecast repeats `unread`."""
         self.cluster, self.schedulers, self.index = baseline.cluster, baseline.schedulers, baseline.index
-        self.manifests, self.accepted = manifests, accepted
+        self.manifests, self.accepted, self.budget_index = manifests, accepted, baseline.budget_index
         self.on_bound: Callable[[], None] = lambda: None  # For a progress line.
         self._baseline, self._unread, self._unchecked = baseline, unread, dict.fromkeys(unread)
         self._short: defaultdict[str, list[WorkloadKey]] = defaultdict(list)

@@ -38,6 +38,7 @@ class HarmKind(StrEnum):
     DAEMON_SET_WITHOUT_NODE = "daemonSetsWithoutNode", "DaemonSet", "with no node"
     UNSERVED_SCHEDULER = "unservedScheduler", "pod", "with no scheduler"
     INCOMPLETE_GANG = "incompleteGangs", "gang", "never complete"
+    STUCK_TERMINATING = "stuckTerminating", "pod", "left Terminating on a node that is not Ready"
     BROKEN_GANG = "brokenGangs", "running gang", "taken below its minimum"
 
 

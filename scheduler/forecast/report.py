@@ -45,7 +45,7 @@ def report(run: Simulation, change: Change, accepted: Accepted) -> Forecast:
         blocked=blocked,
         lost=list(filter(is_bare, run.disrupted)),
         superseded=api.superseded,
-        findings=list(_findings(run, placements)),
+        findings=[*_findings(run, placements), *_stuck_terminating(run, change)],
         unmade_claims=api.claims.provisioned,
         may_return=sum(_may_return(run, impacts[pod.uid]) for pod in run.disrupted),
     )
@@ -74,6 +74,13 @@ def _harms(forecast: Forecast) -> Iterator[Harm]:
             kind, fate = _UNPLACED[new.outcome]
             yield Harm(kind, new.workload, f"{subject} {fate}: {new.message}", pod=pod)
     yield from (finding for finding in forecast.findings if isinstance(finding, Harm))
+
+
+def _stuck_terminating(run: Simulation, change: Change) -> Iterator[Harm]:
+    for pod in change.evictions:
+        if (node := run.cluster.nodes.get(pod.node_name)) and not node.ready:
+            message = f"{node.name} is not Ready, so the pod will not finish terminating until it is"
+            yield Harm(HarmKind.STUCK_TERMINATING, workload_of(pod), message, pod=pod)
 
 
 def _is_news(run: Simulation, placement: Placement, adds_nodes: bool) -> bool:

@@ -84,8 +84,9 @@ class Simulation:
         self._change_nodes(change)
         for pod in self._races.shuffled(change.evictions):
             self.impacts[pod.uid] = PodImpact(pod, 0, "evicted", self._new_taint_on(pod))
-            self.held.setdefault((pod.namespace, pod.labels, is_ready(pod), pod.phase), []).append(pod)
-        evicted = {pod.uid for pod in change.evictions}
+            if not change.ignores_budgets:
+                self.held.setdefault((pod.namespace, pod.labels, is_ready(pod), pod.phase), []).append(pod)
+        evicted = {pod.uid for pods in self.held.values() for pod in pods}
         leaving = [it for uid, it in self.impacts.items() if it.seconds is not None and uid not in evicted]
         leaving.sort(key=lambda it: (it.seconds, it.pod.namespace, it.pod.name))  # Replicas in a row share caches.
         self._due = [impact.pod for impact in leaving if not impact.seconds]

@@ -49,6 +49,7 @@ class Credentials:
     headers: tuple[tuple[str, str], ...] = field(repr=False)
     stale_at: float  # Unix seconds.
     reload: Callable[[], "Credentials"] = field(repr=False)
+    request_timeout: float | None = None  # A one-off command's, for `PatientApi`.
 
     @staticmethod
     def load(kubeconfig: str | Path | None = None, context: str | None = None) -> "Credentials":

@@ -9,6 +9,10 @@ from scheduler.model import wire
 from scheduler.model.quantity import in_units, thousandths
 from scheduler.model.taints import Taint
 
+_CONTROL_PLANE = frozenset(
+    f"node-role.kubernetes.io/{it}" for it in ("control-plane", "controlplane", "master", "etcd")
+)
+
 
 class Node(Struct, frozen=True, gc=False):
     """One version of one node. Amounts are in millicores for cpu, and in whole units for the rest."""
@@ -27,6 +31,10 @@ class Node(Struct, frozen=True, gc=False):
     declared_features: frozenset[str] = frozenset()
     ready: bool = True  # Also without a Ready condition, as in a manifest.
     drain_mark: str = ""  # The annotation that `podberth drain` leaves.
+
+
+def is_control_plane(node: Node) -> bool:
+    return not _CONTROL_PLANE.isdisjoint(node.labels)
 
 
 def read_node(source: wire.Node) -> Node:

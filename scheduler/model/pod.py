@@ -49,6 +49,7 @@ class Pod(Struct, frozen=True, gc=False):
     phase: str = "Pending"
     ready: bool = False
     terminating: bool = False
+    deletion_time: datetime | None = None  # When its grace period ends.
     grace_seconds: int = 0  # Its deletionGracePeriodSeconds, once it is terminating.
     mirror: bool = False  # It stands for a static pod, which only its kubelet can remove.
     unreadable: bool = False  # Only its identity and node are known.
@@ -126,6 +127,7 @@ def read_pod(source: wire.Pod) -> Pod:
         ready=ready,
         unready=unready,
         terminating=metadata.deletion_timestamp is not None,
+        deletion_time=metadata.deletion_timestamp,
         grace_seconds=metadata.deletion_grace_period_seconds,
         mirror=annotations is not None and annotations.mirror is not None,
         nominated_node=status.nominated_node_name,

@@ -63,13 +63,16 @@ async def list_kinds(
     return whole
 
 
-async def pods_on(api: Api, node_names: Collection[str]) -> list[Pod]:
-    async def select(selector: str) -> list[Pod]:
-        return [pod async for batch in list_batches(api, POD, {"fieldSelector": selector}) for pod in batch.records]
+async def select_pods(api: Api, fields: str, labels: Mapping[str, str] | None = None) -> list[Pod]:
+    query = {"fieldSelector": fields} | ({"labelSelector": ",".join(map("=".join, labels.items()))} if labels else {})
+    return [pod async for batch in list_batches(api, POD, query) for pod in batch.records]
 
+
+async def pods_on(api: Api, node_names: Collection[str]) -> list[Pod]:
     wanted = set(node_names)
     selectors = [f"spec.nodeName={name}" for name in node_names] if len(wanted) <= _NODES_ASKED_SINGLY else [""]
-    return [pod for pods in await in_parallel(select, selectors) for pod in pods if pod.node_name in wanted]
+    listed = await in_parallel(lambda it: select_pods(api, it), selectors)
+    return [pod for pods in listed for pod in pods if pod.node_name in wanted]
 
 
 async def in_parallel(work: Callable[[_Item], Awaitable[_Result]], items: Iterable[_Item]) -> list[_Result]:

@@ -143,10 +143,11 @@ def on_cluster(credentials: "Credentials", work: Callable[["Api"], Awaitable[_Re
     import asyncio
 
     from scheduler.kube.client import Client
+    from scheduler.kube.patient import PatientApi
 
     async def connected() -> _Result:
         async with Client(credentials) as api:
-            return await work(api)
+            return await work(PatientApi(api, credentials.request_timeout))
 
     return asyncio.run(connected())
 

@@ -25,6 +25,8 @@ def owners_of(pod: Pod) -> list[WorkloadKey]:
     """The pod's controller, and then the one that would have given that its name. Empty for a bare pod."""
     if (owner := pod.owner) is None or pod.mirror:
         return []
+    if owner.kind == "DaemonSet" and not is_daemon(pod):
+        return [WorkloadKey(pod.namespace, f"DaemonSet.{owner.api_version.partition('/')[0]}", owner.name)]
     own, maker = WorkloadKey(pod.namespace, owner.kind, owner.name), _MAKERS.get(owner.kind)
     if maker is None:
         return [own]
@@ -48,7 +50,8 @@ def by_name(pods: Iterable[Pod]) -> list[Pod]:
 
 
 def is_daemon(pod: Pod) -> bool:
-    return pod.owner is not None and pod.owner.kind == "DaemonSet"
+    """Other groups have a kind of that name too, such as OpenKruise, and kubectl does not spare their pods."""
+    return pod.owner is not None and pod.owner.kind == "DaemonSet" and "." not in pod.owner.api_version
 
 
 def is_bare(pod: Pod) -> bool:

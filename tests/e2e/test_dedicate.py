@@ -8,19 +8,19 @@ import pytest
 import yaml
 
 from scheduler.commands.dedicate import Dedication
-from scheduler.commands.moving.evicting import Drain, DrainPolicy
-from scheduler.commands.moving.node_writes import edit_node
+from scheduler.commands.moving.evictions import Evictions
+from scheduler.commands.moving.nodes import edit_nodes
 from scheduler.kube.client import Client
 from scheduler.kube.credentials import Credentials
-from scheduler.model.errors import UserError
-from scheduler.model.kinds import BUDGET
+from scheduler.model.kinds import POD
 from scheduler.model.taints import Taint
 from scheduler.placement.state.budget_index import BudgetIndex
 from scheduler.sandbox import kubelet
 from tests.e2e.support import build
 from tests.e2e.support.background import in_background, interrupt, on_terminal
-from tests.e2e.support.budgets import budget, protect
+from tests.e2e.support.budgets import protect
 from tests.e2e.support.podberth import run_command
+from tests.e2e.support.relay import Relay
 from tests.e2e.support.waiting import eventually
 
 CEPH = "storage-node/ceph"
@@ -40,10 +40,6 @@ def with_api(cluster, work):
             return await work(api)
 
     return asyncio.run(connected())
-
-
-def drain_of(api, node, budgets=()):
-    return Drain(api, [node], DrainPolicy(Taint("a", "b", "NoSchedule"), force=True), BudgetIndex(budgets))
 
 
 def pod_history(cluster, since):
@@ -139,60 +135,38 @@ def test_daemon_mirror_and_bare_pods_are_treated_as_drain_treats_them(cluster):
 
 def test_it_stops_evicting_when_someone_releases_the_node(cluster):
     [node] = cluster.workers(1)
-    cluster.taint(node, "a=b:NoSchedule")
     cluster.create(build.pod("web", nodeName=node))
     protect(cluster, "web", 1, minAvailable=1)
 
-    def on_round(progress):
+    with in_background("dedicate", node, "--taint=a=b", "--force", "-y", kubeconfig=cluster.kubeconfig) as process:
+        next(line for line in process.stdout if " gone" in line)
         cluster.untaint(node, "a=b:NoSchedule")
-        cluster.resource("policy/v1", "PodDisruptionBudget").delete("web", cluster.namespace)
-
-    with pytest.raises(UserError, match=f"taken off node {node}"):
-        with_api(cluster, lambda api: drain_of(api, node).run(on_round))
-    assert names(cluster) == {"web"}
+        assert f"taken off node {node}" in process.stdout.read()
+        assert (process.wait(), names(cluster)) == (1, {"web"})
 
 
 def test_a_pod_that_returns_past_the_taint_is_not_evicted_again(cluster):
     [node] = cluster.workers(1)
-    cluster.taint(node, "a=b:NoSchedule")
     # It lingers while it terminates, so that its replacement is there before `dedicate` could finish.
     cluster.create(build.deployment("pinned", 1, nodeName=node, lingers=True))
     cluster.wait_able_to_linger("pinned")
 
-    class Found(Exception):
-        pass
+    report = json.loads(dedicate(cluster, node, "--taint=a=b", "--timeout=2", "-y", "-o", "json").stdout)
 
-    def on_round(progress):
-        if progress.stuck:
-            raise Found(progress)
-
-    with pytest.raises(Found) as found:
-        with_api(cluster, lambda api: drain_of(api, node).run(on_round, timeout=30))
-    [progress] = found.value.args
-    [(pod, why)] = progress.stuck.values()
-    assert (len(progress.evicted), names(cluster)) == (1, {pod.name})
-    assert "nodeName" in why
+    assert len(report["evicted"]) == 1
+    assert {pod["name"] for pod in report["remaining"] if "nodeName" in pod["why"]} == names(cluster)
 
 
 def test_a_pod_made_again_under_the_same_name_survives_an_old_eviction(cluster):
     node, other = cluster.workers(2)
-    cluster.taint(node, "a=b:NoSchedule")
-    cluster.create(build.pod("db-0", nodeName=node))
+    old = POD.convert(cluster.create(build.pod("db-0", nodeName=node)).to_dict())
+    cluster.delete_pod("db-0")
+    cluster.create(build.pod("db-0", nodeName=other))
 
-    async def clear(api):
-        send = api.request
+    evictions = Evictions("dedicate")
+    refusals = with_api(cluster, lambda api: evictions.send(api, [old], BudgetIndex([]), "", lambda: True))
 
-        async def request(method, path, *rest, **options):
-            if method == "POST":
-                cluster.delete_pod("db-0")
-                cluster.create(build.pod("db-0", nodeName=other))
-            return await send(method, path, *rest, **options)
-
-        api.request = request
-        await drain_of(api, node).run(lambda _: None)
-
-    with_api(cluster, clear)
-    assert cluster.placement() == {other: 1}
+    assert (refusals, evictions.evicted, cluster.placement()) == ({}, {}, {other: 1})
 
 
 @pytest.mark.parametrize(
@@ -223,7 +197,7 @@ def test_concurrent_writers_lose_no_taint(cluster):
     taints = [Taint(f"writer-{number}", "", "NoSchedule") for number in range(8)]
 
     async def write(api):
-        await asyncio.gather(*(edit_node(api, node, Dedication(taint, {}).reserve) for taint in taints))
+        await asyncio.gather(*(edit_nodes(api, [node], Dedication(taint, {}).reserve) for taint in taints))
         return api.replies["PATCH", 409]
 
     assert with_api(cluster, write) > 0
@@ -236,15 +210,15 @@ def test_it_backs_off_from_a_budget_that_never_allows(cluster):
     for number in range(10):
         cluster.create(build.pod(f"db-{number}", labels={"app": "db", "index": str(number)}, nodeName=node))
     protect(cluster, "db", 10, minAvailable=10)
-    stored = BUDGET.convert(budget("db") | {"metadata": {"name": "db", "namespace": cluster.namespace}})
 
-    async def drain(api):
-        progress = await drain_of(api, node, [stored]).run(lambda _: None, timeout=2.5)
-        return len(progress.waiting), api.replies["POST", 429]
+    with Relay(cluster.plane) as relay:
+        flags = ["--taint=a=b", "--force", "--timeout=2", "-y", "-o", "json"]
+        report = json.loads(run_command("dedicate", node, *flags, kubeconfig=relay.kubeconfig()).stdout)
 
-    held, refused = with_api(cluster, drain)
-    assert held == 10
-    assert 1 <= refused <= 5  # After 0, 0.25, 0.75 and 1.75 s, and at the end: one for the budget each time.
+    assert len(report["remaining"]) == 10
+    assert (
+        1 <= len(relay.seen("^POST .*/eviction")) <= 5
+    )  # After 0, 0.25, 0.6 and 1.2 s, and at the end: one each time.
 
 
 def test_the_plan_names_a_blocked_unready_pod_lost_data_and_a_stranded_daemon_set(cluster):

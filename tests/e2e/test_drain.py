@@ -1,12 +1,16 @@
 """`drain` and `rebalance` against a real control plane: what they write, and where they stop."""
 
+import hashlib
 import json
 import signal
 from pathlib import Path
 
+import pytest
+
 from scheduler.sandbox import kubelet
 from tests.e2e.support import build
 from tests.e2e.support.background import in_background
+from tests.e2e.support.budgets import protect
 from tests.e2e.support.podberth import run_command
 from tests.e2e.support.waiting import eventually
 
@@ -60,17 +64,75 @@ def test_a_rolling_drain_stops_resumes_and_leaves_anothers_cordon(cluster, tmp_p
     assert (log.read_text().split(), cordoned(cluster), marked(cluster)) == (["a", "b", "b", "c"], {"c"}, set())
 
 
-def test_the_command_waits_for_ready_replacements(cluster, podberth, tmp_path):
-    cluster.add_nodes(build.node("a"))
-    cluster.create(build.deployment("web", 1))
+def test_the_marks_of_format_1_resume(cluster, tmp_path):
+    """As 2a17b43 leaves them: a is done, b has had the command, c is cordoned and its workload not back, d is to do."""
+    script = f"echo $NODE >> {tmp_path}/log"
+    digest = hashlib.sha256(script.encode()).hexdigest()[:12]
+    marks = {
+        "a": '"step":"done"',
+        "b": '"step":"ran","uncordon":true',
+        "c": f'"step":"draining","uncordon":true,"workloads":[["{cluster.namespace}","Deployment","web",1,0]]',
+    }
+    names = cluster.add_nodes(*map(build.node, "abcd"))
+    for name, mark in marks.items():
+        metadata = {"annotations": {"podberth/drain": f'{{"command":"{digest}",{mark}}}'}}
+        cluster.patch_node(name, {"metadata": metadata, "spec": {"unschedulable": name != "a"}})
+    cluster.create(build.deployment("web", 1, nodeName="a", annotations={kubelet.ANNOTATION: kubelet.IGNORE}))
+
+    with in_background("drain", *names, "--exec", script, "--yes", kubeconfig=cluster.kubeconfig) as process:
+        next(line for line in process.stdout if "Waiting for deployment/web" in line)
+        assert not (tmp_path / "log").exists()
+        [pod] = eventually(cluster.pods)
+        cluster.core.patch_namespaced_pod(
+            pod.metadata.name, cluster.namespace, {"metadata": {"annotations": {kubelet.ANNOTATION: None}}}
+        )
+        assert process.wait() == 0
+    assert ((tmp_path / "log").read_text().split(), cordoned(cluster), marked(cluster)) == (["c", "d"], set(), set())
+
+
+def test_the_server_judges_a_dry_run_and_a_delete_leaves_an_event(cluster):
+    [node] = cluster.add_nodes(build.node("a"))
+    cluster.create(build.pod("db", nodeName=node))
+    cluster.create(build.pod("web", nodeName=node))
+    protect(cluster, "db", 1, minAvailable=1)
+
+    dry = run_command("drain", node, "--force", "--dry-run=server", kubeconfig=cluster.kubeconfig)
+    assert f"Cannot evict {cluster.namespace}/db" in dry.stdout
+    assert (dry.returncode, cordoned(cluster), len(cluster.pods())) == (1, set(), 2)
+
+    done = run_command("drain", node, "--force=true", "--disable-eviction", "-y", kubeconfig=cluster.kubeconfig)
+    assert (done.returncode, cluster.pods()) == (0, [])
+    [event] = cluster.events("EvictedByCommand", "db")
+    assert event.message == "Evicted from a by podberth drain, for admin: its node is drained"
+    assert {key: event.metadata.annotations[f"podberth/{key}"] for key in ("command", "user", "node")} == {
+        "command": "drain",
+        "user": "admin",
+        "node": "a",
+    }
+
+
+def test_it_can_go_on_without_the_pods_of_a_dead_node(cluster):
+    [node] = cluster.add_nodes(build.node("a"))
+    cluster.create(build.pod("web", nodeName=node, terminationGracePeriodSeconds=1))
     cluster.wait_running("web")
+    cluster.take_down(node)
+    flags = ["--force", "--skip-wait-for-delete-timeout=1", "--timeout=30s", "-y"]
+    assert run_command("drain", node, *flags, kubeconfig=cluster.kubeconfig).returncode == 0
+    assert cluster.pod("web").metadata.deletion_timestamp
+
+
+@pytest.mark.parametrize(("replicas", "waits_for"), [(1, "deployment/web"), (3, "pods to leave, 2 of 3 gone")])
+def test_the_last_ready_pod_and_the_command_wait_for_replacements(cluster, podberth, tmp_path, replicas, waits_for):
+    cluster.add_nodes(build.node("a"))
+    cluster.create(build.deployment("web", replicas))
+    cluster.wait_running("web", replicas)
     cluster.add_nodes(build.node("b"))
     cluster.patch_node("b", {"metadata": {"annotations": {kubelet.ANNOTATION: kubelet.IGNORE}}})  # It starts no pod.
 
     flags = ["--exec", f"touch {tmp_path}/ran", "--timeout", "3s", "--yes"]
     result = run_command("drain", "a", *flags, kubeconfig=cluster.kubeconfig)
 
-    assert "timed out waiting for deployment/web" in result.stdout
+    assert f"timed out waiting for {waits_for}" in result.stdout
     assert (result.returncode, cordoned(cluster), (tmp_path / "ran").exists()) == (1, {"a"}, False)
 
 

@@ -40,6 +40,7 @@ rules:
     verbs: [list]
   {{- if not .Values.rebalance.dryRun }}
   - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
+  - {apiGroups: [events.k8s.io], resources: [events], verbs: [create]}
   {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1

@@ -4,8 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
 from scheduler.commands.documents import Document, NodeReason, node_reasons
-from scheduler.commands.moving.emptying import draining, lacks_only_room
-from scheduler.commands.moving.evicting import DrainPolicy
+from scheduler.commands.moving.emptying import DrainPolicy, draining, lacks_only_room
 from scheduler.commands.nodes import fullness
 from scheduler.commands.plan import chosen_nodes
 from scheduler.forecast.change import Change
@@ -13,12 +12,11 @@ from scheduler.forecast.forecaster import Forecaster
 from scheduler.forecast.harms import Tally, tally
 from scheduler.forecast.result import Forecast, Unchecked
 from scheduler.model.labels import Selector
-from scheduler.model.node import Node
+from scheduler.model.node import Node, is_control_plane
 from scheduler.model.pod import Pod
 from scheduler.model.quantity import CPU, MEMORY, PODS
 from scheduler.workloads.owners import workload_of
 
-CONTROL_PLANE = "node-role.kubernetes.io/control-plane"
 # Single nodes are tried on top of those found until so many evictions have been forecast.
 _MAX_EVICTIONS_TRIED = 20_000
 # The first guess leaves this share of the free room alone, since not all of it can be used.
@@ -36,7 +34,7 @@ class SpareNodes(Document):
 
 def spare_nodes(forecaster: Forecaster, selector: Selector, warnings: list[str]) -> SpareNodes:
     with forecaster.after_manifests():
-        search = _Search(forecaster, DrainPolicy.accepting(forecaster.accepted))
+        search = _Search(forecaster, DrainPolicy(forecaster.accepted))
         found, kept = search.run(chosen_nodes(forecaster, (), selector))
     names, evictions = (
         sorted(node.name for node in found.change.nodes),
@@ -136,7 +134,7 @@ class _Search:
         return [pod for pod in pods if not (pod.terminating or self._policy.why_spared(pod))]
 
     def _why_kept(self, node: Node) -> str:
-        if CONTROL_PLANE in node.labels:
+        if is_control_plane(node):
             return "it is a control plane node"
         for pod in self._evictions([node]):
             if why := self._policy.why_refused(pod) or (pod.do_not_evict and f"it has {pod.do_not_evict}"):

@@ -1,189 +1,107 @@
-"""Carries out a rolling maintenance: wave after wave is drained, has a command run for it, and is put back."""
+"""A rolling maintenance: which wave goes next, within the plan that the user has confirmed."""
 
-import asyncio
-import os
-import time
-from collections.abc import Awaitable, Callable, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Collection
 from dataclasses import dataclass, field
-from functools import partial
-from typing import Protocol
 
 from msgspec.structs import replace
 
-from scheduler.commands.drain.marks import DrainMark, Step, digest_of, mark_of, marked, step_of
+from scheduler.commands.drain import lock
+from scheduler.commands.drain.marks import DrainMark, Step, marked
+from scheduler.commands.drain.user_command import UserCommand
+from scheduler.commands.drain.wave_run import WaveRun
 from scheduler.commands.drain.waves import RollingPlan, Wave, WavePlanner
-from scheduler.commands.moving.emptying import by_reason, edit_nodes
-from scheduler.commands.moving.evicting import Drain, DrainPolicy, DrainProgress
-from scheduler.commands.moving.node_writes import edit_node
-from scheduler.commands.moving.polling import CATCH_UP_SECONDS, wait_until
-from scheduler.commands.moving.readiness import lacking_ready
+from scheduler.commands.moving.emptying import DrainPolicy
+from scheduler.commands.moving.loop import Loop, Stopped, TimedOut
 from scheduler.forecast.forecaster import Forecaster
-from scheduler.kube.api import Api, Refused
-from scheduler.kube.credentials import Credentials
-from scheduler.model.kinds import NODE
-from scheduler.model.node import Node
-from scheduler.placement.state.budget_index import BudgetIndex
-from scheduler.snapshot.forecasting import Snapshot
-from scheduler.snapshot.listing import in_parallel
-from scheduler.snapshot.sources import on_cluster
-from scheduler.workloads.owners import WorkloadKey, workload_of
-
-_NOT_READY_TAINTS = ("node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable")
-
-
-class Listener(Protocol):
-    def say(self, *lines: str) -> None: ...
-
-    def evicting(self) -> AbstractContextManager[Callable[[DrainProgress], None]]: ...
-
-
-class _Stopped(Exception):
-    """The wave cannot go on, and stays as it is."""
+from scheduler.forecast.harms import HarmKind
+from scheduler.workloads.owners import workload_of
 
 
 @dataclass
 class Maintenance:
     """One command, to be run for each of some nodes while that node is drained."""
 
-    names: Sequence[str]
-    command: str
+    names: Collection[str]
+    command: UserCommand
     policy: DrainPolicy
-    max_nodes: int
-    timeout: float | None  # For each wait. The command is never cut short.
-    listener: Listener
-    command_output: int | None = None  # The file descriptor for its standard output, if not ours.
     waves: list[Wave] = field(default_factory=list)  # Those that this run has finished.
+    left_out: dict[str, str] = field(default_factory=dict)  # And why.
+    _to_do: set[str] = field(default_factory=set)
+    _known: set[str] = field(default_factory=set)  # The cluster's nodes before the wave.
+    _finished: set[str] = field(default_factory=set)
 
-    def planner(self, forecaster: Forecaster) -> WavePlanner:
-        return WavePlanner(forecaster, self.names, self.policy, self.max_nodes, digest_of(self.command))
+    def plan(self, forecaster: Forecaster) -> RollingPlan:
+        return WavePlanner(forecaster, self.names, self.policy, self.command.max_nodes, self.command.marks).plan()
 
-    def run(self, credentials: Credentials, snapshot: Snapshot) -> str:
-        """Returns why it stopped short, if it did."""
-        while True:
-            plan = self._plan(snapshot)
-            if not plan.waves and plan.blocked:
-                time.sleep(CATCH_UP_SECONDS)
-                plan = self._plan(snapshot)
-            if not plan.waves:
-                break
-            [wave], budgets = plan.waves, BudgetIndex(snapshot.forecaster.cluster.budgets.values())
-            self.listener.say("", f"Wave {len(self.waves) + 1}: {', '.join(wave.nodes)}")
-            try:
-                on_cluster(credentials, partial(self._carry_out, wave, budgets))
-            except _Stopped as stop:
-                return str(stop)
-            self.waves.append(wave)
-        if plan.blocked and plan.harms:
-            name, why = next(iter(plan.blocked.items()))
-            others = f" (nor {len(plan.blocked) - 1:,} more)" if len(plan.blocked) > 1 else ""
-            return f"{name} cannot be drained{others}: {why}"
-        on_cluster(credentials, lambda api: edit_nodes(api, plan.finished, lambda node: marked(node, None)))
-        return ""
+    def run(self, loop: Loop, plan: RollingPlan) -> None:
+        self.left_out, self._finished = dict(plan.blocked), set(plan.finished)
+        self._to_do = set(self.names) - self._finished - plan.blocked.keys()
+        earlier = "the command that an earlier run started to end"
+        loop.until(lambda: earlier if lock.is_any_held(self.command.lock_name(loop)) else "")
+        if self.command.marks.outdated:
+            loop.edit_nodes(
+                self.command.marks.outdated, lambda it: it if self.command.marks.step_of(it) else marked(it, None)
+            )
+        self._take_waves(loop, plan)
+        if plan.tried_last:
+            loop.say("", f"Next, what the plan tries last: {', '.join(plan.tried_last)}.")
+            if loop.asks_again():
+                self._to_do.update(plan.tried_last)
+                self._take_waves(loop, plan)
+        if self.left_out and HarmKind.BLOCKED_NODE not in self.policy.accepted:
+            raise Stopped(_describe(self.left_out))
+        self._remove_marks(loop)
 
-    def _plan(self, snapshot: Snapshot) -> RollingPlan:
-        snapshot.read_again()
-        return self.planner(snapshot.forecaster).plan(lookahead=0)
+    def _take_waves(self, loop: Loop, plan: RollingPlan) -> None:
+        while self._to_do and (wave := self._next_wave(loop, plan)):
+            self._to_do.difference_update(wave.nodes)
+            loop.say("", f"Wave {len(self.waves) + 1}: {', '.join(wave.nodes)}")
+            run = WaveRun(loop, wave, self.command, self.policy, self._known)
+            if run.carry_out(may_give_up=bool(wave.obstacle) and wave.nodes[0] in plan.tried_last):
+                self.waves.append(wave)
+                self._finished.update(run.names)
+                self.left_out = {name: why for name, why in self.left_out.items() if name not in wave.nodes}
 
-    async def _carry_out(self, wave: Wave, budgets: BudgetIndex, api: Api) -> None:
-        digest = digest_of(self.command)
-        ready = {WorkloadKey(it.namespace, it.kind, it.name): it.ready for it in wave.workloads}
-        pinned = {WorkloadKey(it.namespace, it.kind, it.name): it.pinned for it in wave.workloads}
-        await edit_nodes(api, wave.nodes, partial(self._begun, wave))
-        nodes = await in_parallel(partial(_read_node, api), wave.nodes)
-        if to_run := [node.name for node in nodes if step_of(node, digest) is not Step.RAN]:
-            with self.listener.evicting() as report:
-                progress = await Drain(api, to_run, self.policy, budgets).run(report, self.timeout)
-            if not progress.is_done:
-                raise _Stopped("; ".join(by_reason(progress.remaining)[:3]) or progress.outage)
-            await self._wait(lambda: lacking_ready(api, ready, pinned))
-            await self._run_commands(api, to_run)
-        await self._wait(lambda: _unready_node(api, wave.nodes))
-        await edit_nodes(api, wave.nodes, _reopened)
-        if any(pinned.values()):
-            await self._wait(lambda: lacking_ready(api, ready, {}))
-        await edit_nodes(api, wave.nodes, lambda node: marked(node, DrainMark(digest, Step.DONE)))
+    def _next_wave(self, loop: Loop, confirmed: RollingPlan) -> Wave | None:
+        """If none is free to go, a node that only a budget holds. None if no node can go in time."""
+        plans: list[RollingPlan] = []
+        may_wait = {workload_of(pod) for wave in (*confirmed.waves, *confirmed.held) for pod in wave.pinned}
+        unplanned = set(confirmed.unplanned)
 
-    def _begun(self, wave: Wave, node: Node) -> Node:
-        """The cordon and its mark are one write, so that it is always known whose the cordon is."""
-        digest, old = digest_of(self.command), mark_of(node)
-        step = step_of(node, digest)
-        if step is Step.RAN:
-            return node
-        if old and step is Step.DRAINING:
-            return marked(node, replace(old, command=digest, step=step))
-        own = {workload_of(pod) for pod in wave.evictions if pod.node_name == node.name}
-        workloads = tuple(it for it in wave.workloads if (it.namespace, it.kind, it.name) in own)
-        mark = DrainMark(digest, Step.DRAINING, not node.unschedulable, workloads)
-        return marked(replace(node, unschedulable=True), mark)
+        def lacking() -> str:
+            plans.clear()
+            forecaster = loop.forecaster()
+            self._known = set(forecaster.cluster.nodes.rows)
+            planner = WavePlanner(forecaster, self._to_do, self.policy, self.command.max_nodes, self.command.marks)
+            planner.may_wait = lambda pod: pod.node_name in unplanned or workload_of(pod) in may_wait
+            plans.append(plan := planner.plan(lookahead=0))
+            return "" if plan.waves or plan.held or not plan.blocked else f"a change: {_describe(plan.blocked)}"
 
-    async def _run_commands(self, api: Api, names: Sequence[str]) -> None:
-        slots, is_interrupted = asyncio.Semaphore(self.max_nodes), False
-
-        async def run(name: str) -> str:
-            async with slots:
-                return "" if is_interrupted else await self._run_command(api, name)
-
-        running = asyncio.gather(*map(run, names), return_exceptions=True)
         try:
-            results = await asyncio.shield(running)
-        except asyncio.CancelledError:  # A command that still succeeds is noted, and so is not run again.
-            is_interrupted = True
-            self.listener.say("Waiting for the command to end. Ctrl-C again to leave now.")
-            await running
-            raise
-        for result in filter(None, results):
-            raise result if isinstance(result, BaseException) else _Stopped(result)
+            loop.until(lacking, loop.patience)
+        except TimedOut:
+            if not plans:
+                raise
+        [plan] = plans
+        self._finished.update(plan.finished)
+        if wave := next(iter(plan.waves + plan.held), None):
+            return wave
+        self.left_out = {name: why for name, why in self.left_out.items() if name not in self._to_do} | plan.blocked
+        return None
 
-    async def _run_command(self, api: Api, name: str) -> str:
-        self.listener.say(f"Running the command for {name}")
-        process = await asyncio.create_subprocess_shell(
-            self.command, stdin=asyncio.subprocess.DEVNULL, stdout=self.command_output, env=os.environ | {"NODE": name}
-        )
-        if status := await process.wait():
-            ending = f"exited with status {status}" if status > 0 else f"was killed by signal {-status}"
-            return f"the command for {name} {ending}"
-        await self._wait(lambda: _missing_node(api, name))  # It may have replaced the node, or restarted the server.
+    def _remove_marks(self, loop: Loop) -> None:
+        """One mark says that all are done until it is the only one, so that an interruption here repeats nothing."""
+        done = DrainMark(self.command.marks.command, Step.DONE)
+        last = next((it for it in sorted(self._finished) if self._mark_as_last(loop, it, replace(done, last=True))), "")
+        for names in (self._finished - {last}, self._finished & {last}):
+            loop.edit_nodes(names, lambda node: marked(node, None))
+        lock.remove_released(self.command.lock_name(loop))
 
-        def ran(node: Node) -> Node:
-            return marked(node, replace(mark_of(node) or DrainMark(digest_of(self.command), Step.RAN), step=Step.RAN))
-
-        await edit_node(api, name, ran)
-        return ""
-
-    async def _wait(self, lacking: Callable[[], Awaitable[str]]) -> None:
-        said = set[str]()
-
-        def say_once(line: str) -> None:
-            if line not in said:
-                said.add(line)
-                self.listener.say(line[0].upper() + line[1:])
-
-        if what := await wait_until(lacking, self.timeout, say_once):
-            raise _Stopped(f"timed out waiting for {what}")
+    def _mark_as_last(self, loop: Loop, name: str, mark: DrainMark) -> bool:
+        return bool(loop.edit_nodes([name], lambda node: self.command.marks.write(node, mark, loop.now)))
 
 
-def _reopened(node: Node) -> Node:
-    mark = mark_of(node)
-    return marked(replace(node, unschedulable=False), replace(mark, uncordon=False)) if mark and mark.uncordon else node
-
-
-async def _read_node(api: Api, name: str) -> Node:
-    return NODE.decode(await api.request("GET", f"{NODE.path}/{name}"))
-
-
-async def _missing_node(api: Api, name: str) -> str:
-    try:
-        await _read_node(api, name)
-    except Refused as refusal:
-        if refusal.status != 404:
-            raise
-        return f"node {name} to register again"
-    return ""
-
-
-async def _unready_node(api: Api, names: Sequence[str]) -> str:
-    for node in await in_parallel(partial(_read_node, api), names):
-        if not node.ready or any(taint.key in _NOT_READY_TAINTS for taint in node.taints):
-            return f"node {node.name} to be Ready"
-    return ""
+def _describe(blocked: dict[str, str]) -> str:
+    name, why = min(blocked.items())
+    others = f" (nor {len(blocked) - 1:,} more)" if len(blocked) > 1 else ""
+    return f"{name} cannot be drained{others}: {why}"

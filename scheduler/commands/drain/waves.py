@@ -1,20 +1,23 @@
 """Divides a rolling maintenance into waves, each of which the forecast finds safe."""
 
 from collections import Counter
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import dataclass, field, replace
 
 from scheduler.commands.documents import Document, NodeReason, PodName, node_reasons, pod_names
-from scheduler.commands.drain.marks import Expectation, Step, mark_of, step_of
-from scheduler.commands.moving.emptying import draining, lacks_only_room, refusals, uncordoned
-from scheduler.commands.moving.evicting import DrainPolicy
+from scheduler.commands.drain.machines import is_up
+from scheduler.commands.drain.marks import Expectation, Marks, Step, mark_of
+from scheduler.commands.drain.pacing import why_not_together
+from scheduler.commands.moving.ceiling import Ceiling, if_budgets_open, is_to_placeholder
+from scheduler.commands.moving.emptying import DrainPolicy, draining, lacks_only_room, refusals, uncordoned
 from scheduler.forecast.change import Change
 from scheduler.forecast.forecaster import Forecaster
 from scheduler.forecast.harms import Harm, HarmKind, Tally, tally
 from scheduler.forecast.result import Forecast, Origin, Placement, PlacementOutcome, Unchecked
-from scheduler.model.node import Node
+from scheduler.model.node import Node, is_control_plane
 from scheduler.model.pod import Pod
-from scheduler.workloads.owners import WorkloadKey, is_bare, is_ready, workload_of
+from scheduler.model.taints import CORDON, tolerates
+from scheduler.workloads.owners import WorkloadKey, is_bare, is_daemon, is_ready, workload_of
 
 # A plan looks this many evictions ahead. Every wave is forecast again before it begins.
 LOOKAHEAD_PODS = 10_000
@@ -34,6 +37,9 @@ class Wave:
     workloads: list[Expectation] = field(default_factory=list)
     accepted: list[Harm] = field(default_factory=list)
     obstacle: str = ""  # Why it must not go ahead.
+    held: list[Pod] = field(default_factory=list)  # If they are the only obstacle: the pods of budgets that are closed.
+    ceiling: Ceiling = field(default_factory=Ceiling)
+    daemons: dict[str, tuple[WorkloadKey, ...]] = field(default_factory=dict)  # By node, as in its mark.
 
 
 class _WaveDocument(Document):
@@ -52,6 +58,7 @@ class WavesDocument(Document):
     waves: list[_WaveDocument]
     finished: list[str]
     blocked: list[NodeReason]
+    tried_last: list[str]
     unplanned: list[str]
     unchecked: list[Unchecked]
 
@@ -61,6 +68,8 @@ class RollingPlan:
     waves: list[Wave]
     finished: list[str]  # By an earlier run.
     blocked: dict[str, str]  # The nodes that no wave can take, and why.
+    held: list[Wave]  # Those of them that only a budget holds, each as a wave.
+    tried_last: list[str]  # Those, or the nodes behind an earlier run's wave that cannot go on yet.
     unplanned: list[str]  # Beyond the lookahead.
     harms: list[Harm]  # Those nodes, and what the manifests do. A wave does none that is not accepted.
     accepted: list[Harm]
@@ -73,22 +82,25 @@ class RollingPlan:
             for it in (self.waves if made is None else made)
         ]
         outcome = cluster, made is not None and not stopped, stopped, tally(self.harms), tally(self.accepted)
-        return WavesDocument(*outcome, waves, self.finished, node_reasons(self.blocked), self.unplanned, self.unchecked)
+        nodes = self.finished, node_reasons(self.blocked), self.tried_last, self.unplanned
+        return WavesDocument(*outcome, waves, *nodes, self.unchecked)
 
 
 class WavePlanner:
     """Plans the maintenance of some nodes by one command, from where the nodes' marks say that it stands."""
 
     def __init__(
-        self, forecaster: Forecaster, names: Collection[str], policy: DrainPolicy, max_nodes: int, digest: str
+        self, forecaster: Forecaster, names: Collection[str], policy: DrainPolicy, max_nodes: int, marks: Marks
     ) -> None:
+        self.may_wait: Callable[[Pod], bool] = lambda pod: True  # Whether a pinned pod may be down for its wave.
         self._forecaster, self._cluster = forecaster, forecaster.cluster
         self._policy, self._max_nodes = policy, max_nodes
         wanted = set(names)
         self._nodes = {node.name: node for node in forecaster.nodes() if node.name in wanted}
-        self._steps = {name: step_of(node, digest) for name, node in sorted(self._nodes.items())}
+        self._steps = {name: marks.step_of(node) for name, node in sorted(self._nodes.items())}
         self._to_do: dict[str, int] = {}  # How many pods each has to move.
-        self._blocked: dict[str, str] = {}
+        self._blocked: dict[str, Wave] = {}
+        self._down = [it.name for it in forecaster.nodes() if is_control_plane(it) and not is_up(it)]
 
     def plan(self, lookahead: int = LOOKAHEAD_PODS) -> RollingPlan:
         """With a `lookahead` of 0, only the next wave. That one is also tried with other ties and races."""
@@ -96,7 +108,8 @@ class WavePlanner:
         with forecaster.what_if():
             applied = forecaster.apply()
             self._to_do = {name: self._pods_to_move(name) for name in self._at(None)}
-            wave = self._resumed_wave() if self._at(Step.DRAINING, Step.RAN) else self._next_wave(replay=True)
+            begun = self._at(Step.DRAINING, Step.RAN)
+            wave = self._resumed_wave(begun) if begun else self._next_wave(replay=True)
             while wave:
                 waves.append(wave)
                 evictions += max(len(wave.evictions), len(wave.nodes))
@@ -105,7 +118,9 @@ class WavePlanner:
                     break
                 self._play(wave)
                 wave = self._next_wave(replay=False)
-        unchecked, blocked = forecaster.unchecked, dict(sorted(self._blocked.items()))
+        unchecked, blocked = forecaster.unchecked, {name: it.obstacle for name, it in sorted(self._blocked.items())}
+        held = [wave for name, wave in sorted(self._blocked.items()) if wave.held]
+        tried_last = list(blocked) if begun and not waves else [wave.nodes[0] for wave in held]
         if unplanned := sorted(self._to_do.keys() - blocked.keys()):
             message = f"the waves of the last {len(unplanned):,} nodes, which are forecast when their turn comes"
             unchecked.append(Unchecked("laterWaves", "later waves", message))
@@ -113,22 +128,21 @@ class WavePlanner:
         (accepted if HarmKind.BLOCKED_NODE in forecaster.accepted else harms).extend(
             Harm(HarmKind.BLOCKED_NODE, WorkloadKey("", "Node", name), why) for name, why in blocked.items()
         )
-        return RollingPlan(waves, self._at(Step.DONE), blocked, unplanned, harms, accepted, unchecked)
+        return RollingPlan(waves, self._at(Step.DONE), blocked, held, tried_last, unplanned, harms, accepted, unchecked)
 
     def _at(self, *steps: Step | None) -> list[str]:
         return [name for name, step in self._steps.items() if step in steps]
 
-    def _resumed_wave(self) -> Wave | None:
-        """Its pods may have left already, so its marks say what to wait for. No other wave goes before it."""
-        names = self._at(Step.DRAINING, Step.RAN)
-        wave = self._judge(self._at(Step.DRAINING), replay=True)
-        if wave.obstacle:
-            self._blocked = dict.fromkeys(self._to_do, f"it waits for {names[0]}, which an earlier run left cordoned")
-            self._blocked |= dict.fromkeys(names, wave.obstacle)
-            return None
+    def _resumed_wave(self, names: list[str]) -> Wave | None:
+        """No other wave goes before it. It waits for a budget, as it would have if it had not been interrupted."""
         marks = filter(None, (mark_of(self._nodes[name]) for name in names))
-        wave.nodes, wave.workloads = names, list({it: None for mark in marks for it in mark.workloads})
-        return wave
+        down = {it.key for mark in marks for it in mark.workloads if it.pinned}
+        wave = self._judge(self._at(Step.DRAINING), True, down)
+        if wave.obstacle and not wave.held:
+            behind = Wave([], obstacle=f"it waits for {names[0]}, which an earlier run left cordoned")
+            self._blocked = dict.fromkeys(self._to_do, behind) | dict.fromkeys(names, wave)
+            return None
+        return replace(wave, nodes=names, obstacle="")
 
     def _next_wave(self, *, replay: bool) -> Wave | None:
         """The emptiest first: until a node is done, every pod that moves lands where it will have to move again."""
@@ -136,7 +150,8 @@ class WavePlanner:
         wave, size, misses = Wave([]), self._max_nodes, 0
         while queue and len(wave.nodes) < self._max_nodes and misses < _MAX_MISSES:
             batch = queue[: min(size, self._max_nodes - len(wave.nodes))]
-            larger = self._judge(wave.nodes + batch, replay=replay)
+            names = wave.nodes + batch
+            larger = Wave(names, obstacle=why) if (why := self._why_not_begin(names)) else self._judge(names, replay)
             if larger.obstacle and len(batch) > 1:
                 size = len(batch) // 2
                 continue
@@ -146,61 +161,86 @@ class WavePlanner:
             elif wave.nodes:
                 misses += 1
             else:
-                self._blocked[batch[0]] = larger.obstacle
+                self._blocked[batch[0]] = larger
         for name in wave.nodes:
             del self._to_do[name]
             self._blocked.pop(name, None)
         return wave if wave.nodes else None
 
     def _play(self, wave: Wave) -> None:
-        forecast = self._forecaster.apply(self._draining(wave.nodes))
+        forecast = self._forecaster.apply(self._draining(wave.nodes, past_budgets=bool(wave.held)))
         self._forecaster.apply(self._restoring(wave.nodes))
         for name in self._to_do.keys() & {placement.node for placement in forecast.placements}:
             self._to_do[name] = self._pods_to_move(name)
 
-    def _judge(self, names: list[str], *, replay: bool = False) -> Wave:
+    def _why_not_begin(self, names: list[str]) -> str:
+        """What no forecast shows: a machine that is down, and etcd's quorum."""
+        nodes = [self._nodes[name] for name in names]
+        if HarmKind.STUCK_TERMINATING not in self._policy.accepted and not all(map(is_up, nodes)):
+            return "it is not Ready, and no pod finishes terminating on such a node"
+        control_plane = [node.name for node in nodes if is_control_plane(node)]
+        if control_plane and (others := [it for it in self._down + control_plane if it != control_plane[0]]):
+            return f"it is a control plane node, and so is {others[0]}, which is not Ready"
+        return ""
+
+    def _judge(self, names: list[str], replay: bool, already_down: Collection[WorkloadKey] = ()) -> Wave:
+        """A budget is the obstacle only if there would be none once it opened."""
         forecaster, change = self._forecaster, self._draining(names)
         if refused := refusals(change, self._policy):
             return Wave(names, obstacle=f"{refused[0][0].key}: {refused[0][1]}")
-        keys = dict.fromkeys(workload_of(pod) for pod in change.evictions if not is_bare(pod))
-        ready = {key: sum(map(is_ready, forecaster.pods_of(key))) for key in keys}
         forecast = forecaster.ask(change, replay=replay)
+        opened = if_budgets_open(forecaster, change, forecast) if replay or forecast.blocked else forecast
+        outcome = opened if forecast.blocked else forecast
 
-        short = Counter(placement.workload for placement in _waiting(forecast))
+        short = Counter(placement.workload for placement in _waiting(outcome))
         sources = sorted({pod.node_name for pod in change.evictions if workload_of(pod) in short})
         pinned = [pod for name in sources for pod in self._pinned_on(name)]
-        excused = Counter(map(workload_of, pinned))
-        homeless = short - excused
+        excused = Counter(workload_of(pod) for pod in pinned if self.may_wait(pod))
+        may_be_down = (excused.keys() - (short - excused).keys()).union(already_down)
 
         def is_excused(harm: Harm) -> bool:
             """A pinned pod waits for its node, and a StatefulSet makes no later pod meanwhile."""
-            return harm.kind in _WAITS and harm.workload in excused and harm.workload not in homeless
+            return harm.kind in _WAITS and harm.workload in may_be_down
 
-        obstacle = next((str(harm) for harm in forecast.harms if not is_excused(harm)), "")
-        accepted = [harm for harm in forecast.accepted if not is_excused(harm)]
-        if pinned and not obstacle and HarmKind.PENDING not in forecaster.accepted:
-            obstacle = self._why_no_way_back(names, change, excused)
-        down = Counter[WorkloadKey]()
-        for harm in (harm for harm in forecast.harms + forecast.accepted if harm.kind in _WAITS):
-            down[harm.workload] += harm.count
-        returning = [it.replaces for it in forecast.placements if it.replaces and it.node in names]
-        workloads = [Expectation(*key, count, down[key]) for key, count in ready.items()]
-        return Wave(names, change.evictions, pinned, returning, workloads, accepted, obstacle)
+        harms = [it for it in opened.harms + forecast.harms if not (is_excused(it) or is_to_placeholder(it))]
+        obstacle = next((str(harm) for harm in harms if harm.kind is not HarmKind.BLOCKING_BUDGET), "")
+        obstacle = obstacle or ("" if already_down else why_not_together(forecaster, pinned))
+        if excused and not obstacle and HarmKind.PENDING not in forecaster.accepted:
+            obstacle = self._why_no_way_back(names, excused)
+        is_held = not obstacle and not any(it.allowed for it in forecast.budgets if it.held)
+        returning = {it.replaces.uid for it in outcome.placements if it.replaces and it.node in names}
+        return Wave(
+            names,
+            change.evictions,
+            pinned,
+            [pod for pod in change.evictions if pod.uid in returning or tolerates(pod.shape.tolerations, CORDON)],
+            expectations(forecaster, change.evictions, outcome.harms + outcome.accepted),
+            [it for it in (*outcome.accepted, *filter(is_to_placeholder, outcome.harms)) if not is_excused(it)],
+            obstacle or next(map(str, harms), ""),
+            [pod for pod, _ in forecast.blocked if is_held],
+            Ceiling(forecast.harms, opened.harms),
+            {name: self._daemons_on(name) for name in names},
+        )
 
-    def _draining(self, names: Sequence[str]) -> Change:
-        return draining(self._cluster, map(self._nodes.__getitem__, names), self._policy)
+    def _daemons_on(self, name: str) -> tuple[WorkloadKey, ...]:
+        pods = self._cluster.pods_on(name)
+        return tuple(sorted({workload_of(it) for it in pods if (it.mirror or is_daemon(it)) and is_ready(it)}))
+
+    def _draining(self, names: Sequence[str], *, past_budgets: bool = False) -> Change:
+        change = draining(self._cluster, map(self._nodes.__getitem__, names), self._policy)
+        return replace(change, ignores_budgets=True) if past_budgets else change
 
     def _pinned_on(self, name: str) -> list[Pod]:
         """The pods that would find no other node even if this one alone were drained and all others had room."""
         with self._forecaster.what_if():
-            forecast = self._forecaster.apply(self._draining([name]), preempts=False)
+            forecast = self._forecaster.apply(self._draining([name], past_budgets=True), preempts=False)
             return [
                 it.replaces
                 for it in _waiting(forecast)
                 if it.replaces and not lacks_only_room(self._forecaster, it.pod)
             ]
 
-    def _why_no_way_back(self, names: list[str], change: Change, keys: Collection[WorkloadKey]) -> str:
+    def _why_no_way_back(self, names: list[str], keys: Collection[WorkloadKey]) -> str:
         """Once its node is back, a pinned pod can still lose its room to a pod that has waited longer."""
 
         def bound(key: WorkloadKey) -> int:
@@ -208,7 +248,7 @@ class WavePlanner:
 
         before = {key: bound(key) for key in keys}
         with self._forecaster.what_if():
-            self._forecaster.apply(change)
+            self._forecaster.apply(self._draining(names, past_budgets=True))
             self._forecaster.apply(self._restoring(names))
             short = next((key for key in keys if bound(key) < before[key]), None)
         return f"a pod of {short} has no other node, and would not get this one back" if short else ""
@@ -222,6 +262,13 @@ class WavePlanner:
 
     def _pods_to_move(self, name: str) -> int:
         return sum(not self._policy.why_spared(pod) for pod in self._cluster.pods_on(name))
+
+
+def expectations(forecaster: Forecaster, pods: Iterable[Pod], down: Iterable[Harm] = ()) -> list[Expectation]:
+    """For these pods' workloads. Nothing brings a bare pod back, and nobody waits for a placeholder."""
+    counts = Counter(harm.workload for harm in down if harm.kind in _WAITS for _ in range(harm.count))
+    keys = dict.fromkeys(workload_of(pod) for pod in pods if not is_bare(pod) and pod.shape.priority >= 0)
+    return [Expectation(*key, sum(map(is_ready, forecaster.pods_of(key))), counts[key]) for key in keys]
 
 
 def _waiting(forecast: Forecast) -> list[Placement]:

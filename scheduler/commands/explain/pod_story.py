@@ -6,7 +6,7 @@ from enum import StrEnum
 from urllib.parse import quote
 
 from scheduler.commands.evictions.records import POD_EVENT, PodEvent
-from scheduler.eviction.event_annotations import EvictionAnnotations
+from scheduler.eviction.event_annotations import COMMAND_EVICTION, EvictionAnnotations
 from scheduler.eviction.holds import api_time, show_time
 from scheduler.kube.api import Api, Refused
 from scheduler.kube.listing import list_batches
@@ -19,6 +19,7 @@ class Cause(StrEnum):
     TAINT = "taint"
     PREEMPTION = "preemption"
     KUBELET = "kubelet"  # It evicts when its node runs short.
+    COMMAND = "command"  # `dedicate`, `drain` or `rebalance`.
     UNKNOWN = "unknown"
 
 
@@ -28,6 +29,7 @@ _CAUSES = {
     "TaintRefusedPodDeleted": Cause.TAINT,
     "Preempted": Cause.PREEMPTION,
     "Evicted": Cause.KUBELET,
+    COMMAND_EVICTION: Cause.COMMAND,
 }
 
 

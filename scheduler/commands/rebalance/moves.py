@@ -1,17 +1,16 @@
 """Which pods to evict: only those whose replacements the forecast places somewhere better."""
 
-from collections.abc import Iterator, Sequence
+import math
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
-from statistics import fmean
 from typing import NamedTuple
 
+import numpy as np
 from msgspec import field as named
+from numpy.typing import NDArray
 
 from scheduler.advice.message import unschedulable_message
-from scheduler.commands.documents import (
-    Document,
-    PodName,
-)
+from scheduler.commands.documents import Document, PodName
 from scheduler.commands.nodes import fullness
 from scheduler.commands.rebalance.violations import Violations, lifted
 from scheduler.forecast.change import Change
@@ -23,13 +22,17 @@ from scheduler.model.pod import Pod
 from scheduler.model.quantity import CPU, MEMORY
 from scheduler.model.shape import Shape
 from scheduler.placement.decision import Decision
+from scheduler.placement.rules.node_affinity import NodeAffinity
+from scheduler.placement.rules.node_unschedulable import NodeUnschedulable
+from scheduler.placement.rules.taint_toleration import TaintToleration
 from scheduler.placement.state.cluster import Cluster
 from scheduler.placement.state.usage import NO_LOAD
-from scheduler.snapshot.sources import Sources
-from scheduler.workloads.owners import is_bare, is_daemon, workload_of
+from scheduler.workloads.owners import is_bare, is_daemon, is_ready, workload_of
+from scheduler.workloads.workload import WORKLOAD_KINDS
 
 # `--even` leaves two nodes alone if their fullness differs by no more than this.
 TOLERATED_GAP = 0.1
+_CRITICAL = 2_000_000_000  # The priority of system-cluster-critical.
 
 
 class Move(NamedTuple):
@@ -38,6 +41,7 @@ class Move(NamedTuple):
     why: str
     better: frozenset[str] | None = None  # For load: the nodes that would do. Otherwise any other node would.
     accepted: Sequence[Harm] = ()
+    downtime: bool = False  # It is its workload's only pod.
 
 
 @dataclass
@@ -51,23 +55,41 @@ class RebalancePlan:
         return tally(harm for move in self.moves for harm in move.accepted)
 
 
-def plan_moves(forecaster: Forecaster, *, even: bool, max_moves: int, namespace: str | None = None) -> RebalancePlan:
-    """Each move is forecast on the table as those before it leave it. `namespace` limits whose pods may move."""
+class Scope(NamedTuple):
+    """Which pods may move, and what for."""
+
+    even: bool = False
+    namespace: str | None = None
+    allow_downtime: bool = False  # Whether a workload's only pod may move, if it breaks a rule.
+    only: str = ""  # One pod's UID.
+
+
+def plan_moves(forecaster: Forecaster, scope: Scope, max_moves: int) -> RebalancePlan:
+    """Each move is forecast on the table as those before it leave it."""
+    planner = _Planner(forecaster, scope, max_moves)
     with forecaster.after_manifests():
-        return _Planner(forecaster, max_moves, namespace).run(even=even)
+        return planner.run()
 
 
 def why_left_alone(pod: Pod, accepted: Accepted) -> str:
+    kind = workload_of(pod).kind
     reasons = {
         "podberth cannot read it": pod.unreadable,
         "it is a mirror pod": pod.mirror,
         "it has no controller": is_bare(pod),
         "it is a DaemonSet's": is_daemon(pod),
+        "it is critical to the cluster": pod.shape.priority >= _CRITICAL,
         "it is a gang member": gang_of(pod) and HarmKind.BROKEN_GANG not in accepted,
+        "it is a Job's, and would lose its work": kind == "Job",
+        f"its {kind} may not run it again": kind not in WORKLOAD_KINDS,
         "it has local data": pod.host_path or (pod.empty_dir and HarmKind.EMPTY_DIR_LOST not in accepted),
         f"it has the annotation {pod.do_not_evict}": pod.do_not_evict,
     }
     return next((reason for reason, holds in reasons.items() if holds), "")
+
+
+def _has_state(pod: Pod) -> bool:
+    return bool(pod.claims) or (pod.owner is not None and pod.owner.kind == "StatefulSet")
 
 
 def fullness_of(cluster: Cluster, name: str, *added: Pod) -> float:
@@ -84,6 +106,7 @@ class _Stuck(PodName):
 
 class _Move(_Stuck):
     to: str
+    downtime: bool
 
 
 class RebalanceDocument(Document):
@@ -97,38 +120,45 @@ class RebalanceDocument(Document):
     warnings: list[str]
 
 
-def rebalance_document(sources: Sources, plan: RebalancePlan, *, done: bool, stopped: str) -> RebalanceDocument:
+def rebalance_document(
+    cluster: str | None, warnings: list[str], plan: RebalancePlan, *, done: bool, stopped: str
+) -> RebalanceDocument:
     def whence(pod: Pod) -> tuple[str, str, str, str]:
         return pod.namespace, pod.name, str(workload_of(pod)), pod.node_name
 
-    moves = [_Move(*whence(it.pod), it.why, it.to) for it in plan.moves]
+    moves = [_Move(*whence(it.pod), it.why, it.to, it.downtime) for it in plan.moves]
     stuck = [_Stuck(*whence(pod), why) for pod, why in plan.stuck]
-    return RebalanceDocument(
-        sources.context, moves, stuck, done, stopped, plan.accepted, plan.unchecked, sources.warnings
-    )
+    return RebalanceDocument(cluster, moves, stuck, done, stopped, plan.accepted, plan.unchecked, warnings)
 
 
 class _Planner:
-    def __init__(self, forecaster: Forecaster, max_moves: int, namespace: str | None) -> None:
+    def __init__(self, forecaster: Forecaster, scope: Scope, max_moves: int) -> None:
+        """The table must be as it was read: in a forecast, a waiting pod that fits is Ready at once."""
         self._forecaster, self._cluster = forecaster, forecaster.cluster
-        self._max_moves = max_moves
-        self._violations = Violations(self._cluster, forecaster.schedulers)
+        self._scope, self._max_moves = scope, max_moves
         self._moves: list[Move] = []
+        placed = self._cluster.placed
         # By UID. Replacements are not among them: a pod is moved once.
         self._running = {
-            uid: pod
-            for uid, pod in self._cluster.placed.items()
-            if namespace in (None, pod.namespace) and not pod.terminating and uid not in self._cluster.unbound
+            pod.uid: pod
+            for pod in (filter(None, [placed.get(scope.only)]) if scope.only else placed.values())
+            if scope.namespace in (None, pod.namespace) and not pod.terminating and pod.uid not in self._cluster.unbound
         }
+        keys = set(map(forecaster.index.key_of, self._running.values()))
+        self._ready = {key: sum(map(is_ready, forecaster.pods_of(key))) for key in keys}
+        self._violations: Violations
 
-    def run(self, *, even: bool) -> RebalancePlan:
-        suspects = sorted(filter(self._violations.of, self._running.values()), key=lambda pod: pod.key)
+    def run(self) -> RebalancePlan:
+        """Pods without state move first, and of those the least important."""
+        self._running = {uid: pod for uid, pod in self._running.items() if uid in self._cluster.placed}
+        self._violations = Violations(self._cluster, self._forecaster.schedulers)
+        suspects = filter(self._violations.of, self._running.values())
+        stuck = [(pod, "") for pod in sorted(suspects, key=lambda pod: (_has_state(pod), pod.shape.priority, pod.key))]
         while True:  # One move can make room for another.
             count = len(self._moves)
-            stuck = [(pod, why) for pod in suspects if (why := self._correct(pod))]
-            while even and self._has_moves_left and self._level():
+            stuck = [(pod, why) for pod, _ in stuck if (why := self._correct(pod))]
+            while self._scope.even and self._has_moves_left and (self._level(False) or self._level(True)):
                 pass
-            suspects = [pod for pod, _ in stuck]
             if len(self._moves) == count:
                 return RebalancePlan(self._moves, stuck, self._forecaster.unchecked)
 
@@ -136,35 +166,48 @@ class _Planner:
     def _has_moves_left(self) -> bool:
         return len(self._moves) < self._max_moves
 
+    def _is_only_pod(self, pod: Pod) -> bool:
+        return self._ready[self._forecaster.index.key_of(pod)] == 1
+
+    def _why_not(self, pod: Pod) -> str:
+        if why := why_left_alone(pod, self._forecaster.accepted):
+            return why
+        key = self._forecaster.index.key_of(pod)
+        ready, wanted = self._ready[key], self._forecaster.index.replicas(key)
+        return f"only {ready} of {key}'s {wanted} pods are Ready" if ready < wanted else ""
+
     def _correct(self, pod: Pod) -> str:
         """Returns why the pod is stuck, if it still breaks a rule and cannot be moved."""
-        if not (broken := self._violations.of(pod)):
+        if pod.uid not in self._cluster.placed or not (broken := self._violations.of(pod)):
             return ""
-        obstacle = why_left_alone(pod, self._forecaster.accepted) or (
-            "" if self._has_moves_left else "--max-moves is used up"
-        )
+        obstacle = self._why_not(pod) or ("" if self._has_moves_left else "--max-moves is used up")
         if not obstacle:
             with lifted(self._cluster, pod) as unplaced:
                 decision = self._decide(unplaced)
                 obstacle = "" if len(decision.best) else f"it has nowhere to go: {unschedulable_message(decision)}"
+        if not obstacle and self._is_only_pod(pod) and not self._scope.allow_downtime:
+            obstacle = "it is its workload's only pod, which --yes moves only with --allow-downtime"
         obstacle = obstacle or self._try(pod, broken)
         return obstacle and f"{broken}, but {obstacle}"
 
-    def _level(self) -> bool:
-        """One pass over the nodes that are fuller than the mean, with at most one move from each."""
+    def _level(self, with_state: bool) -> bool:
+        """One pass over the nodes, the fullest first, with at most one move from each."""
         cluster, count = self._cluster, len(self._moves)
-        levels = {name: fullness_of(cluster, name) for name in cluster.nodes.rows}
-        open_levels = [
-            level for name, level in levels.items() if not cluster.nodes[cluster.nodes.rows[name]].unschedulable
-        ]
-        if not open_levels:
-            return False
-        floor = max(fmean(open_levels), min(open_levels) + TOLERATED_GAP)
+        levels = np.zeros(len(cluster.nodes.present))
+        for name, row in cluster.nodes.rows.items():
+            levels[row] = fullness_of(cluster, name)
+        floors: dict[Hashable, float] = {}  # How full a node must be for such a pod to leave it.
         targets: dict[Shape, float] = {}  # How full the node is that a pod of this shape would get.
-        for name in sorted((name for name in levels if levels[name] > floor), key=lambda name: (-levels[name], name)):
-            for pod in self._movable_on(name):
-                level = fullness_of(cluster, name)
-                if targets.get(pod.shape, 0) + TOLERATED_GAP >= level:
+        lowest = levels[cluster.nodes.present].min(initial=1) + TOLERATED_GAP
+        for _, name in sorted((-levels[row], name) for name, row in cluster.nodes.rows.items() if levels[row] > lowest):
+            level = fullness_of(cluster, name)
+            for pod in self._movable_on(name, with_state):
+                if (pool := (pod.shape.nodes, pod.shape.tolerations)) not in floors:
+                    usable = levels[self._usable_nodes(pod)]
+                    floors[pool] = max(usable.mean(), usable.min() + TOLERATED_GAP) if len(usable) else math.inf
+                if level <= floors[pool] or targets.get(pod.shape, 0) + TOLERATED_GAP >= level:
+                    continue
+                if self._is_only_pod(pod) or self._why_not(pod):
                     continue
                 better, targets[pod.shape] = self._emptier_nodes(pod, level)
                 if better and not self._try(pod, f"{name} is {level:.0%} full", better):
@@ -173,17 +216,20 @@ class _Planner:
                 break
         return len(self._moves) > count
 
-    def _movable_on(self, name: str) -> Iterator[Pod]:
-        """One of each workload, the largest first. A Job's pod would lose its work."""
-        pods = (
-            pod
-            for pod in self._cluster.pods_on(name)
-            if pod.uid in self._running and not why_left_alone(pod, self._forecaster.accepted)
-        )
-        distinct = {workload_of(pod): pod for pod in sorted(pods, key=lambda pod: pod.name)}
+    def _usable_nodes(self, pod: Pod) -> NDArray[np.bool_]:
+        """By their labels, taints and cordons."""
+        usable = self._cluster.nodes.present.copy()
+        for rule in (NodeAffinity(), NodeUnschedulable(), TaintToleration()):
+            for block in rule.filter(self._cluster, pod):
+                usable &= False if block.nodes is None else ~block.nodes
+        return usable
+
+    def _movable_on(self, name: str, with_state: bool) -> list[Pod]:
+        """The least important first, and then the largest."""
         node = self._cluster.nodes[self._cluster.nodes.rows[name]]
-        shares = {key: fullness(node, dict(pod.demand.requests)) for key, pod in distinct.items() if key.kind != "Job"}
-        return (distinct[key] for key in sorted(shares, key=lambda key: (-shares[key], key)) if shares[key])
+        pods = (it for it in self._cluster.pods_on(name) if it.uid in self._running and _has_state(it) == with_state)
+        shares = [(pod, share) for pod in pods if (share := fullness(node, dict(pod.demand.requests)))]
+        return [pod for pod, _ in sorted(shares, key=lambda it: (it[0].shape.priority, -it[1], it[0].key))]
 
     def _emptier_nodes(self, pod: Pod, level: float) -> tuple[frozenset[str], float]:
         """The nodes that tie for the pod, if each would stay emptier than the pod's own is; and the fullest's level."""
@@ -210,7 +256,7 @@ class _Planner:
             for it in self._forecaster.apply(change).placements
             if it.workload == workload_of(pod) and it.replaces
         )
-        self._moves.append(Move(pod, str(to), why, better, forecast.accepted))
+        self._moves.append(Move(pod, str(to), why, better, forecast.accepted, self._is_only_pod(pod)))
         return ""
 
     def _obstacles(

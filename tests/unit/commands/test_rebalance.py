@@ -37,7 +37,16 @@ def test_only_a_lasting_taint_moves_pods(plan, taint, moves):
     assert len(plan(running("web", "n1"), cluster=[build.node("n1", taints=[taint]), build.node("n2")])[0]) == moves
 
 
+def owned_by(kind, items):
+    items[0]["kind"] = items[1]["metadata"]["ownerReferences"][0]["kind"] = kind
+    return items if kind == "StatefulSet" else items[1:]
+
+
 STUCK = {
+    "critical": running("dns", "n1 n2", priority=2_000_000_000, **IN_B),
+    "only 1 of replicaset/web's 2 pods are Ready": running("web", "n1 -", **IN_B),
+    "lose its work": owned_by("Job", running("batch", "n1 n2", **IN_B)),
+    "Workflow may not run it again": owned_by("Workflow", running("step", "n1 n2", **IN_B)),
     "nowhere to go": [*running("web", "n1", **IN_B), *running("full", "n2", cpu="4")],
     "budget": [*running("web", "n1", **IN_B), budget("web", minAvailable=1)],
     "no controller": [build.pod("debug", nodeName="n1", **IN_B)],
@@ -71,3 +80,25 @@ EVEN = {
 def test_even(plan, placement, cpu, count):
     assert plan(running("web", placement, cpu=cpu), "--even") == ([("n1", "n2")] * count, [])
     assert plan(running("web", placement, cpu=cpu)) == ([], [])
+
+
+def test_an_only_pod_moves_for_a_rule_and_only_if_someone_agrees(plan, command):
+    state = running("web", "n1", **IN_B)
+    [move] = answer(command("rebalance", "--dry-run", "-o", "json", files=[[*nodes(2, "ab"), *state]]))["moves"]
+    assert move["downtime"]
+    assert "--allow-downtime" in plan(state, "--yes")[1][0]
+    assert plan(state, "--yes", "--allow-downtime") == ([("n1", "n2")], [])
+    assert plan([*running("a", "n1"), *running("b", "n1"), *running("c", "n1")], "--even") == ([], [])
+
+
+def test_even_moves_pods_without_state_first(command):
+    state = [*nodes(2), *owned_by("StatefulSet", running("db", "n1 n1")), *running("web", "n1 n1", cpu="900m")]
+    document = answer(command("rebalance", "--even", "--dry-run", "-o", "json", files=[state]))
+    assert [move["workload"] for move in document["moves"]] == ["replicaset/web"] * 2
+
+
+def test_even_compares_only_the_nodes_that_a_pod_could_use(plan):
+    pool = [build.node(name, taints=["pool=batch:NoSchedule"]) for name in ("g1", "g2", "g3")]
+    batch = running("batch", "g1 g2 g3", cpu="4", tolerations=[build.toleration("pool")])
+    moves, _ = plan([*batch, *running("web", "n1 " * 6, cpu="450m")], "--even", cluster=[*nodes(2), *pool])
+    assert moves == [("n1", "n2")] * 3
