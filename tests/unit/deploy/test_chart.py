@@ -90,7 +90,8 @@ def test_rebalance_gets_its_arguments_and_may_only_read_and_evict():
     assert not only(rendered, "Service")["spec"]["selector"].items() <= template["metadata"]["labels"].items()
     role = granted([only(rendered, "ClusterRole", "podberth-rebalance")])
     lists = {Permission("list", kind.group, kind.resource) for kind in FORECAST_KINDS}
-    assert {one for one in role if one.verb != "get"} == {*lists, Permission("create", "", "pods/eviction")}
+    writes = Permission("create", "", "pods/eviction"), Permission("create", "events.k8s.io", "events")
+    assert {one for one in role if one.verb != "get"} == {*lists, *writes}
 
 
 def test_podberth_run_accepts_every_argument():
