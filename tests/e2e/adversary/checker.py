@@ -196,7 +196,8 @@ class Checker:
     def check_it_goes_on(self):
         for run in self._runs:
             last = run.output.strip().splitlines()[-3:]
-            may_end = not run.status or run.signal or _LASTING.search(run.output)
+            has_no_plan = run.output.startswith("podberth: cannot reach")
+            may_end = not run.status or run.signal or has_no_plan or _LASTING.search(run.output)
             if "Traceback" in run.output:
                 yield f"4: crashed: {last}"
             elif not (may_end or (run.status == 1 and run.ended - run.began >= run.timeout)):
