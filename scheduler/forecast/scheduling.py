@@ -43,6 +43,7 @@ class InstantScheduler:
             self.cluster, baseline.schedulers, rng or Random(0), lambda decision: "", places=baseline.is_served
         )
         self._scheduler.preempts = preempts
+        self._scheduler.wakeups.pause = 100  # Nobody waits for a forecast's pod, so only the total work counts.
         if rng:
             self._scheduler.state.victims.tie_break = cache(lambda name: str(rng.random()))
         self.woken = 0  # How many pods from before the run it has looked at.

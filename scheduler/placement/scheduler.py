@@ -62,7 +62,7 @@ class Scheduler:
         self._places = places or schedulers.serves
         self._cycle = Cycle(state, describe, rng)
         self._nominator = Nominator(state, self.queue, self.preemptions, self.bookings)
-        self._wakeups = Wakeups(state, self.queue)
+        self.wakeups = Wakeups(state, self.queue)
         self._paused: _Attempt | None = None
         self._idle_search_at = 0.0  # A search that no change has called for waits until then.
         self._now = 0.0
@@ -71,11 +71,11 @@ class Scheduler:
 
     @property
     def busy(self) -> bool:
-        return self.queue.head() is not None or self._wakeups.busy or self._holds_trial
+        return self.queue.head() is not None or self.wakeups.busy or self._holds_trial
 
     @property
     def next_wakeup(self) -> float:
-        return min(self.queue.next_retry(), self._wakeups.next_refresh, self.preemptions.next_deadline)
+        return min(self.queue.next_retry(), self.wakeups.next_refresh, self.preemptions.next_deadline)
 
     def index_ahead(self) -> None:
         """Keep the index of victims up to date from now on. Building it on first use would hold up a large cluster."""
@@ -163,7 +163,7 @@ class Scheduler:
         self.queue.end_back_offs(now)
         if now >= self.preemptions.next_deadline:
             self.preemptions.expire(now)
-        if not self._wakeups.step(now) or (entry := self.queue.head()) is None:
+        if not self.wakeups.step(now) or (entry := self.queue.head()) is None:
             return None
         queued, paused = entry.first, self._paused
         pod = queued.pod

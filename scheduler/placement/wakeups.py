@@ -32,6 +32,7 @@ class Wakeups:
         self._unreviewed: list[QueueEntry] = []  # The highest priority last.
         self._steps_to_next_review = 0
         self._refresh_at = 0.0
+        self.pause = 1  # Between two reviews of a long backlog, in multiples of the steps that one takes.
 
     @property
     def busy(self) -> bool:
@@ -66,7 +67,7 @@ class Wakeups:
         self._changes = self._cluster.take_changes()
         self._unreviewed = sorted(self._queue.parked.values(), key=lambda entry: -entry.priority)[::-1]
         # Under constant churn, reviews of a long backlog leave as many steps again to the pods that can be placed.
-        self._steps_to_next_review = len(self._unreviewed) // _REVIEWS_A_STEP
+        self._steps_to_next_review = len(self._unreviewed) // _REVIEWS_A_STEP * self.pause
 
     def _may_help(self, entry: QueueEntry) -> bool:
         cluster, changes, pod, diagnosis = self._cluster, self._changes, entry.first.pod, entry.diagnosis

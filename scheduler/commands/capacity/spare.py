@@ -1,7 +1,7 @@
 """Nodes that can all be drained together, with no harm. It is a greedy choice: a larger set may exist."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from scheduler.commands.documents import Document, NodeReason, node_reasons
 from scheduler.commands.moving.emptying import DrainPolicy, draining, lacks_only_room
@@ -18,9 +18,12 @@ from scheduler.model.quantity import CPU, MEMORY, PODS
 from scheduler.workloads.owners import workload_of
 
 # Single nodes are tried on top of those found until so many evictions have been forecast.
-_MAX_EVICTIONS_TRIED = 20_000
+_MAX_EVICTIONS_TRIED = 10_000
 # The first guess leaves this share of the free room alone, since not all of it can be used.
 _MARGIN = 0.03
+# Past this many evictions few guesses can be afforded, so each leaves more room than is likely to be needed.
+_MANY_EVICTIONS = 5000
+_PODS_WASTED = 1.5  # Then each node that stays is taken to have room for so many average pods that none can use.
 
 
 class SpareNodes(Document):
@@ -37,7 +40,7 @@ def spare_nodes(forecaster: Forecaster, selector: Selector, warnings: list[str])
         search = _Search(forecaster, DrainPolicy(forecaster.accepted))
         found, kept = search.run(chosen_nodes(forecaster, (), selector))
     names, evictions = (
-        sorted(node.name for node in found.change.nodes),
+        [node.name for node in found.change.nodes],
         len(found.change.evictions) + len(found.counted),
     )
     return SpareNodes(names, evictions, node_reasons(kept), tally(found.accepted), forecaster.unchecked, warnings)
@@ -46,7 +49,7 @@ def spare_nodes(forecaster: Forecaster, selector: Selector, warnings: list[str])
 class _Search:
     def __init__(self, forecaster: Forecaster, policy: DrainPolicy) -> None:
         self._forecaster, self._cluster, self._policy = forecaster, forecaster.cluster, policy
-        self._tried = 0
+        self._tried, self._harmless = 0, Forecast(Change())
         nodes = list(filter(None, self._cluster.nodes.nodes))
         self._costs = {node.name: self._cost(node) for node in nodes}
         self._free = Counter[str]()
@@ -56,14 +59,22 @@ class _Search:
     def run(self, nodes: Sequence[Node]) -> tuple[Forecast, dict[str, str]]:
         kept = {node.name: why for node in nodes if (why := self._why_kept(node))}
         candidates = sorted((node for node in nodes if node.name not in kept), key=self._order)
-        found = list(self._affordable(candidates, [], _MARGIN))
-        while found and (needed := self._needed(found)):
-            found = [node for node in found if node.name not in needed]
+        reserve = {name: _MARGIN * amount for name, amount in self._free.items()}
+        found = list(self._affordable(candidates, [], reserve))
+        if is_large := len(moved := self._evictions(found)) > _MANY_EVICTIONS:
+            share = _PODS_WASTED * (len(self._cluster.nodes) - len(found)) / len(moved)
+            reserve = {name: max(share * amount, reserve.get(name, 0)) for name, amount in _requests(moved).items()}
+            found = list(self._affordable(candidates, [], reserve))
+        extra = is_large * len(found) // 100
+        while needed := self._needed(found):
+            found, extra = [node for node in found[: max(len(found) - extra, 0)] if node.name not in needed], 2 * extra
+        if is_large:
+            return self._harmless, kept
         names = {node.name for node in found}
         for node in (node for node in candidates if node.name not in names):
             if self._tried > _MAX_EVICTIONS_TRIED:
                 break
-            if any(self._affordable([node], found)):
+            if any(self._affordable([node], found, {})):
                 if why := next(self._harms(self._ask([node])), ""):
                     kept[node.name] = why
                 elif not self._needed([*found, node]):
@@ -72,9 +83,9 @@ class _Search:
             found.pop()  # With other ties or races, they do not all fit.
         return forecast, kept
 
-    def _affordable(self, nodes: Iterable[Node], gone: list[Node], margin: float = 0) -> Iterator[Node]:
+    def _affordable(self, nodes: Iterable[Node], gone: list[Node], reserve: Mapping[str, float]) -> Iterator[Node]:
         """Those that can go too, as far as the sums of the cluster's room tell. One node always stays."""
-        free = Counter({name: int(amount * (1 - margin)) for name, amount in self._free.items()})
+        free = Counter({name: int(amount - reserve.get(name, 0)) for name, amount in self._free.items()})
         for node in gone:
             free.subtract(self._costs[node.name])
         left = len(self._cluster.nodes) - len(gone)
@@ -90,6 +101,7 @@ class _Search:
         with self._forecaster.what_if():
             forecast = self._forecaster.apply(self._draining(nodes), preempts=False, counts=True)
             if not any(self._harms(forecast)):
+                self._harmless = forecast
                 return set()
             names, crowded_out = {node.name for node in nodes}, list[Pod]()
             needed = {pod.node_name for pod, _ in forecast.blocked}
@@ -125,7 +137,9 @@ class _Search:
         return self._forecaster.ask(self._draining(nodes), preempts=False, replay=replay, counts=True)
 
     def _draining(self, nodes: list[Node]) -> Change:
-        change = draining(self._cluster, nodes, self._policy)
+        change = draining(
+            self._cluster, sorted(nodes, key=lambda node: node.name), self._policy
+        )  # As `drain` has them.
         self._tried += len(change.evictions) + len(nodes)
         return change
 

@@ -152,7 +152,7 @@ def _covers(quota: Quota, item: Pod | VolumeClaim) -> bool:
     return quota.scopes.matches({_ATTRIBUTES_SCOPE: item.attributes_class} if item.attributes_class else {})
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=2**14)
 def _scopes(shape: Shape) -> dict[str, str]:
     spec = shape.spec
     resources = [container.resources for container in spec.containers + spec.init_containers]
@@ -171,7 +171,7 @@ def _scopes(shape: Shape) -> dict[str, str]:
     return scopes
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=2**14)
 def _unstated(shape: Shape) -> dict[str, str]:
     """A quota on cpu or memory makes each container state its amount. Gives the containers that do not, by resource."""
     spec, lacking = shape.spec, defaultdict[str, list[str]](list)
@@ -193,7 +193,7 @@ def _usage(item: Pod | VolumeClaim) -> dict[str, int]:
     return usage | by_class | {f"count/{_CLAIMS}": 1}
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=2**14)
 def _pod_usage(shape: Shape) -> dict[str, int]:
     usage = {PODS: 1, f"count/{PODS}": 1}
     for name, amount in shape.demand.requests:

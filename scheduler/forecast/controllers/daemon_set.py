@@ -63,7 +63,8 @@ class DaemonSetController(Controller):
             self._to_visit[daemon_node(pod)] = None
 
     def lose(self, pod: Pod) -> None:
-        self._load_template()
+        if daemon_node(pod) in self.api.cluster.nodes.rows:  # Otherwise it gets no replacement.
+            self._load_template()
         self._lost[daemon_node(pod)] = pod
 
     def reconcile(self) -> None:

@@ -1,5 +1,7 @@
 """Which rows a node selector picks."""
 
+from functools import partial
+
 import numpy as np
 
 from scheduler.model.labels import Requirement
@@ -29,21 +31,12 @@ def _few_candidates(nodes: NodeTable, selection: NodeSelection) -> list[int] | N
     terms = selection.terms or ()
     for item in selection.selector.requirements + (terms[0].labels if len(terms) == 1 else ()):
         if item.operator == "In" and len(item.values) == 1:
-            rows = _rows_by_value(nodes, item.key).get(next(iter(item.values)), [])
-            if len(rows) <= _FEW:
-                return rows
+            column = nodes.label(item.key)
+            sizes = nodes.derived(("nodes by value", item.key), partial(np.bincount, column.ids))
+            number = column.id_of.get(next(iter(item.values)), len(sizes))
+            if number >= len(sizes) or sizes[number] <= _FEW:
+                return list(map(int, (column.ids == number).nonzero()[0]))
     return None
-
-
-def _rows_by_value(nodes: NodeTable, key: str) -> dict[str, list[int]]:
-    def build() -> dict[str, list[int]]:
-        found: dict[str, list[int]] = {}
-        for row, node in enumerate(nodes.nodes):
-            if node and key in node.labels:
-                found.setdefault(node.labels[key], []).append(row)
-        return found
-
-    return nodes.derived(("rows by value", key), build)
 
 
 def _select(nodes: NodeTable, selection: NodeSelection) -> Mask:
