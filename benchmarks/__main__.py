@@ -35,7 +35,7 @@ PARTS = {
     "evictions": (evictions, {}),
     "engine": (engine, {}),
     "updates": (updates, {}),
-    "snapshot": (snapshot, {"residents": 150_000}),
+    "snapshot": (snapshot, {}),
 }
 # The most important first. Each is recorded under a name of its own, and has a part's flags.
 TARGETS = {

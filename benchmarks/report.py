@@ -32,7 +32,8 @@ FIGURES = {
 
 def report(name):
     if rows := rows_of(name):
-        table = _backlog_table if "pods_per_s" in rows[0] else _engine_table if "table_mb" in rows[0] else _plain_table
+        tables = {"pods_per_s": _backlog_table, "table_mb": _engine_table, "command_cpu_s": _commands_table}
+        table = next((table for field, table in tables.items() if field in rows[0]), _plain_table)
         print_table(f"{name}: medians of {len(distinct(rows, 'run'))}", *table(rows))
 
 
@@ -65,6 +66,22 @@ def _engine_table(rows):
         for nodes, residents, megabytes in distinct(rows, "nodes", "residents", "table_mb")
     ]
     return ["Nodes", "Resident pods", "Table, MiB", *names], lines
+
+
+def _commands_table(rows):
+    small, large = sorted(nodes for (nodes,) in distinct(rows, "nodes"))
+
+    def line(command):
+        def over(field, **other):
+            own = {"workload": command, "nodes": large}
+            return figure(median(rows, field, **own) / median(rows, field, **own | other), 1)
+
+        seconds = figure(median(rows, "command_cpu_s", workload=command, nodes=large), 1)
+        ratios = over("command_cpu_s", workload="nodes"), over("rss_mb", workload="nodes")
+        return [f"`{command}`", seconds, *ratios, over("command_cpu_s", nodes=small)]
+
+    headers = ["Command", "CPU, s", "CPU / `nodes`", "Memory / `nodes`", f"CPU / that on {small:,} nodes"]
+    return headers, [line(command) for (command,) in distinct(rows, "workload")]
 
 
 def _plain_table(rows):

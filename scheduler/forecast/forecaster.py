@@ -55,7 +55,7 @@ class Forecaster:
         runs = [first]
         for seed in range(replays):
             with self.what_if():
-                runs.append(self._play(change, Random(seed), preempts, counts=counts)[1])
+                runs.append(self._play(change, Random(seed), preempts)[1])
         shown = next((forecast for forecast in runs if forecast.harms), first)
         if replays and run.has_daemon_race:
             with self.what_if():

@@ -85,9 +85,9 @@ def _stuck_terminating(run: Simulation, change: Change) -> Iterator[Harm]:
 
 def _is_news(run: Simulation, placement: Placement, adds_nodes: bool) -> bool:
     """A pod that had found no node is news if it now finds one, or if nodes were added and it still does not."""
-    if placement.origin is not Origin.WAITING:
+    if placement.origin is not Origin.WAITING or run.api.is_new(placement.pod):
         return True
-    has_failed = placement.pod.not_scheduled is not None or run.api.is_new(placement.pod)
+    has_failed = placement.pod.not_scheduled is not None
     return has_failed and (placement.lasts or (adds_nodes and placement.node is None))
 
 

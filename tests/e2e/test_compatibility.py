@@ -1,10 +1,11 @@
-"""What release 0.1.0 gave on a live cluster: its metrics, and the JSON of `dedicate` and `doctor`."""
+"""What the releases gave on a live cluster: their metrics, and the JSON of the commands that need one."""
 
 from prometheus_client.parser import text_string_to_metric_families
 
 from scheduler.sandbox import kubelet
 from tests.e2e.support import build
 from tests.e2e.support.podberth import run_command
+from tests.e2e.support.waiting import eventually
 from tests.unit.compatibility.fields import missing_fields
 
 # Each family's name (a counter's without `_total`), type and labels. Only ever add to this.
@@ -66,3 +67,32 @@ def test_dedicate_gives_every_field(cluster):
     dry_run = ["--dry-run", *(flag for flag in flags if flag != "--force")]  # With it, the loss is no harm.
     outputs = [run_command("dedicate", node, *it, kubeconfig=cluster.kubeconfig).stdout for it in (dry_run, flags)]
     assert missing_fields("dedicate", *outputs) == []
+
+
+def test_drain_and_rebalance_give_every_field(cluster, podberth):
+    def run(*arguments):
+        return run_command(*arguments, "--yes", "-o", "json", kubeconfig=cluster.kubeconfig).stdout
+
+    first, second = cluster.add_nodes(build.node("a", labels={"ours": "y"}), build.node("b", labels={"ours": "n"}))
+    cluster.create(build.deployment("web", 1, nodeSelector={"ours": "y"}))
+    cluster.wait_running("web")
+    cluster.label(first, {"ours": "n"})
+    cluster.label(second, {"ours": "y"})
+    assert missing_fields("rebalance --yes", run("rebalance", "-n", cluster.namespace)) == []
+    assert missing_fields("drain --exec true --yes", run("drain", first, "--exec=true")) == []
+    cluster.create(build.pod("lingers", nodeName=second, annotations={kubelet.ANNOTATION: "ignore"}))
+    assert missing_fields("drain --yes", run("drain", second, "--force", "--timeout=3")) == []
+
+
+def test_pause_resume_and_a_pod_that_is_gone_give_every_field(cluster, podberth):
+    def run(*arguments):
+        return run_command(*arguments, "-o", "json", kubeconfig=cluster.kubeconfig).stdout
+
+    [node] = cluster.add_nodes(build.node("ours"))
+    cluster.create(build.pod("web", nodeName=node))
+    assert missing_fields("pause", run("pause", "--reason=why")) == []
+    cluster.taint(node, "drain:NoExecute")
+    assert missing_fields("evictions -A", run("evictions", "-A")) == []
+    assert missing_fields("resume", run("resume", "--yes")) == []
+    story = eventually(lambda: '"taint": "drain' in (text := run("explain", "web", "-n", cluster.namespace)) and text)
+    assert missing_fields("explain GONE", story) == []

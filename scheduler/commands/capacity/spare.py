@@ -19,6 +19,7 @@ from scheduler.workloads.owners import workload_of
 
 # Single nodes are tried on top of those found until so many evictions have been forecast.
 _MAX_EVICTIONS_TRIED = 10_000
+_MAX_TRIED_ALONE = 10
 # The first guess leaves this share of the free room alone, since not all of it can be used.
 _MARGIN = 0.03
 # Past this many evictions few guesses can be afforded, so each leaves more room than is likely to be needed.
@@ -79,9 +80,11 @@ class _Search:
                     kept[node.name] = why
                 elif not self._needed([*found, node]):
                     found.append(node)
-        while any(self._harms(forecast := self._ask(found, replay=True))):
-            found.pop()  # With other ties or races, they do not all fit.
-        return forecast, kept
+        # With other ties or races they may not all fit, and then fewer are tried, and at last others alone.
+        fewer = [found[:count] for count in range(len(found), 0, -1)]
+        alone = [[node] for node in candidates if found and node.name not in kept][:_MAX_TRIED_ALONE]
+        forecasts = (self._ask(nodes, replay=True) for nodes in fewer + alone)
+        return next((it for it in forecasts if not any(self._harms(it))), Forecast(Change())), kept
 
     def _affordable(self, nodes: Iterable[Node], gone: list[Node], reserve: Mapping[str, float]) -> Iterator[Node]:
         """Those that can go too, as far as the sums of the cluster's room tell. One node always stays."""

@@ -129,8 +129,8 @@ class ExplainQuery:
 
 def _findings_of_applying(forecaster: Forecaster) -> list[Harm | Caution]:
     """What shows only once all the new pods are placed together, as `plan` places them."""
-    workloads = forecaster.manifests.workloads
-    if not workloads or sum(workload.replicas for workload in workloads) > _MAX_FORECAST_PODS:
+    workloads, pods = forecaster.manifests.workloads, forecaster.manifests.pods
+    if not (workloads or pods) or len(pods) + sum(workload.replicas for workload in workloads) > _MAX_FORECAST_PODS:
         return []
     return forecaster.ask(replay=False).findings if len(forecaster.cluster.nodes) else []
 

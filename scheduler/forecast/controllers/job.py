@@ -31,7 +31,7 @@ class JobController(Controller):
         self._lost: deque[tuple[Pod, PodTemplate]] = deque()
         used = set() if self._is_made_anew else {pod.labels.get(_INDEX) for pod in self.pods.values()}
         self._indexes = (index for index in map(str, count()) if index not in used)
-        is_idle = self.key.kind == "CronJob" and not self.has_new_template
+        is_idle = self.key.kind == "CronJob" and not (self.has_new_template or self.pods)
         fields = replace(self.fields, status=self._status)
         self._wanted = 0 if is_idle else fields.wanted(self.key.kind, self.replicas, len(self.pods))
 

@@ -17,8 +17,8 @@ COMMAND_SEEDS_APART = 5  # The six tests of drain, capacity and rebalance take e
 def pytest_generate_tests(metafunc):
     if "seed" in metafunc.fixturenames:
         first, _, end = os.environ.get(SEEDS, "1:3").partition(":")
-        every = COMMAND_SEEDS_APART if "healthy" in metafunc.fixturenames else 1
-        metafunc.parametrize("seed", [seed for seed in range(int(first), int(end)) if seed % every == 0])
+        every = COMMAND_SEEDS_APART if "install" in metafunc.fixturenames else 1
+        metafunc.parametrize("seed", range(int(first), int(end), every))
 
 
 @pytest.fixture(scope="package")
@@ -36,12 +36,21 @@ def live(shared_live):
 
 
 @pytest.fixture
-def healthy(live, seed):
-    """A random cluster, installed, in which every pod can be evicted."""
-    cluster = RandomCluster(Random(seed), healthy=True)
-    cluster.install(live)
-    print(live.picture())
-    return cluster
+def install(live, seed):
+    """Installs a random cluster in which every pod can be evicted."""
+
+    def installed(**options):
+        cluster = RandomCluster(Random(seed), healthy=True, **options)
+        cluster.install(live)
+        print(live.picture())
+        return cluster
+
+    return installed
+
+
+@pytest.fixture
+def healthy(install):
+    return install()
 
 
 @pytest.fixture

@@ -8,10 +8,10 @@ GANG = "pod-group.scheduling.sigs.k8s.io"
 
 
 class RandomCluster:
-    def __init__(self, rng, *, healthy=False):
+    def __init__(self, rng, *, healthy=False, preempts=True):
         """A `healthy` one has more room. Each of its pods has a controller, turns Ready, and can be evicted."""
         self.rng = rng
-        self.healthy = healthy
+        self.healthy, self.preempts = healthy, preempts
         self.scheduler = "podberth" if self.chance(0.25) else "default-scheduler"
         # Where pods of one size compete for room, the order of their arrival decides less.
         self.sizes = rng.choice([["1"], ["1"], ["500m", "1"], ["500m", "1", "2"]])
@@ -75,7 +75,7 @@ class RandomCluster:
         elif self.chance(0.2):
             spread = {"maxSkew": 1, "topologyKey": o.ZONE, "whenUnsatisfiable": "DoNotSchedule"}
             options["topologySpreadConstraints"] = [spread | {"labelSelector": {"matchLabels": {"app": name}}}]
-        if self.chance(0.1):
+        if self.chance(0.1) and self.preempts:
             options["priorityClassName"] = "urgent"
         if self.chance(0.08):
             options["volumes"] = [{"name": "scratch", "emptyDir": {}}]

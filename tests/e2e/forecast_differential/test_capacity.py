@@ -4,7 +4,7 @@ import copy
 
 from tests.e2e.forecast_differential import changes
 from tests.e2e.forecast_differential import objects as o
-from tests.e2e.forecast_differential.outcomes import is_stalled, preempted
+from tests.e2e.forecast_differential.outcomes import bounds, is_stalled, preempted
 from tests.e2e.support import build, storage
 
 
@@ -35,7 +35,8 @@ def test_so_many_more_replicas_run_and_no_more(live, healthy, tally):
     tally(f"out of {(answer['runsOut'] or ['something else'])[0]}")
 
 
-def test_so_many_nodes_suffice_and_one_fewer_does_not(live, healthy, tally):
+def test_so_many_nodes_suffice_and_one_fewer_does_not(live, install, tally):
+    healthy = install(preempts=False)  # The answer is for pods that get their room without preempting.
     change = healthy.rng.choice([changes.release, changes.scale, changes.growth, changes.growth])(live, healthy)
     if is_backlog := healthy.chance(0.3):
         change.make()
@@ -54,7 +55,7 @@ def test_so_many_nodes_suffice_and_one_fewer_does_not(live, healthy, tally):
         live.settle()
 
     def lack():
-        """With a release, only its own pods count, and those that it has preempted."""
+        """With a release, only its own pods count."""
         names = {o.name(item) for item in manifests or healthy.workloads}
         workloads = [item for item in live.all("Deployment", "StatefulSet", "Job") if o.name(item) in names]
         short = sum(max(o.replicas(item) - running(live, o.name(item)), 0) for item in workloads)
@@ -65,37 +66,39 @@ def test_so_many_nodes_suffice_and_one_fewer_does_not(live, healthy, tally):
     add(range((count or 1) - 1))
     change.make()
     live.settle()
-    before, has_preempted = lack(), bool(preempted(live))
+    before = lack()
     if count is None:
         add(range(2))
-        assert has_preempted or lack() >= before > 0
+        assert lack() >= before > 0
     elif count:
         add([count])
-        assert has_preempted or lack() < before
+        assert lack() < before
         before = lack()
         add([count + 1])
         assert lack() == before
-    assert has_preempted or answer["remaining"] or not (lack() and manifests)
+    assert answer["remaining"] or not (lack() and manifests)
     tally("no help" if count is None else "none needed" if count == 0 else "some needed")
 
 
 def test_a_lost_zone_leaves_so_many_pending(live, healthy, tally):
     status, answer = live.command("capacity", "lose", "--by", o.ZONE)
-    assert status == any(domain["pending"] for domain in answer["domains"])
+    assert status == any(domain["harms"].keys() - {"emptyDirLost"} for domain in answer["domains"])
     domain = healthy.rng.choice(answer["domains"])
     print(domain)
     before, waited = {o.uid(pod) for pod in live.all("Pod")}, waiting(live)
 
+    live.pod_history.clear()
     live.remove_nodes(domain["nodes"])
     live.settle()
 
-    if any(chance["kind"] == "harms" for chance in domain["chance"]):
-        return tally("left to chance")
-    assert len(waiting(live) - before) == domain["pending"]
-    for loss in domain["workloads"] if "preempted" not in domain["harms"] else ():
+    least, most = bounds(domain, "pending")
+    assert least <= len(waiting(live) - before) <= most
+    least, most = bounds(domain, "preempted")
+    assert least <= len(preempted(live)) <= most
+    for loss in domain["workloads"] if not most else ():
         kept = [pod for pod in live.all("Pod") if o.uid(pod) in before and o.app(pod) == loss["workload"].split("/")[1]]
         assert len(set(map(o.uid, kept)) - waited) == loss["survivors"]
-    return tally("some Pending" if domain["pending"] else "none Pending")
+    tally("some Pending" if domain["pending"] else "none Pending")
 
 
 def test_the_spare_nodes_can_all_go(live, healthy, tally):

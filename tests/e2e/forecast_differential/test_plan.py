@@ -5,9 +5,12 @@ from random import Random
 
 from scheduler.forecast.admission.quota import Quotas
 from tests.e2e.forecast_differential.changes import Change, random_change
-from tests.e2e.forecast_differential.outcomes import Before
+from tests.e2e.forecast_differential.outcomes import Before, bounds
 from tests.e2e.forecast_differential.random_cluster import RandomCluster, quota
 from tests.e2e.support import build
+
+MOST_EXCUSED = 0.1  # The share of seeds whose counts by workload may differ, where the plan names a chance.
+excused = []
 
 
 def judge(live, change):
@@ -21,7 +24,11 @@ def judge(live, change):
         live.wake(daemon_set)
     for quiet in (0.2, 2):  # A disagreement is worth a longer look.
         live.settle(quiet)
-        differences = foreseen.differences(before.observed(live, change, held))
+        observed = before.observed(live, change, held)
+        differences = foreseen.differences(observed)
+        for kind, count in observed.counts.items():  # No chance excuses these.
+            least, most = bounds(plan, kind)
+            differences |= {} if least <= count <= most else {f"harms.{kind}": ((least, most), count)}
         if not unannounced(plan, differences):
             break
     return plan, differences
@@ -37,7 +44,7 @@ def unannounced(plan, differences):
             left_open |= {"left", "running", "pending", "held"}
     if "harms" in differences and set.symmetric_difference(*differences["harms"]) <= uncertain:
         left_open.add("harms")
-    if uncertain and plan["harms"].keys() <= uncertain:
+    if uncertain and plan["harms"].keys() <= uncertain and not plan["accepted"]:
         left_open.add("is_harmful")
     return {name: pair for name, pair in differences.items() if name not in left_open}
 
@@ -54,7 +61,9 @@ def test_the_plan_comes_true(live, seed, tally):
     assert not unannounced(plan, differences), unannounced(plan, differences)
     is_open = any(chance["kind"] == "harms" for chance in plan["chance"])
     verdict = "harm left to chance" if is_open else "harm" if plan["harms"] else "no harm"
-    outcome = "counts differed, as announced" if differences.keys() - {"who_left"} else "counts exact"
+    excused.append(bool(differences.keys() - {"who_left"}))
+    assert sum(excused) <= 1 + MOST_EXCUSED * len(excused), "chance has excused too many seeds"
+    outcome = "counts differed, as announced" if excused[-1] else "counts exact"
     tally(verdict, outcome, *(f"of kind {kind}" for kind in plan["harms"]))
 
 

@@ -148,7 +148,20 @@ class Cluster:
     def pods(self, app=None):
         """The pods that are not terminating, nor refused by a kubelet that had yet to see its node's new label."""
         found = self.core.list_namespaced_pod(self.namespace, label_selector=f"app={app}" if app else "").items
-        return [pod for pod in found if not pod.metadata.deletion_timestamp and pod.status.reason != "NodeAffinity"]
+        return [pod for pod in found if not pod.metadata.deletion_timestamp and not self._came_too_soon(pod)]
+
+    def _came_too_soon(self, pod):
+        """Whether it was refused for a selector that its node does meet. Any other refusal shows a wrong Binding."""
+        if pod.status.reason != "NodeAffinity":
+            return False
+        labels = self.core.read_node(pod.spec.node_name).metadata.labels
+        affinity = pod.spec.affinity and pod.spec.affinity.node_affinity
+        required = affinity and affinity.required_during_scheduling_ignored_during_execution
+        return (pod.spec.node_selector or {}).items() <= labels.items() and all(
+            it.operator == "In" and labels.get(it.key) in it.values
+            for term in (required.node_selector_terms if required else ())
+            for it in term.match_expressions or ()
+        )
 
     def placement(self, app=None):
         """How many pods each node has. The unbound ones count under None."""

@@ -1,4 +1,4 @@
-"""The JSON fields of release 0.1.0. `fields.json` has each one's path and type; only ever add to it."""
+"""The JSON fields of every release. `fields.json` has each one's path and type; only ever add to it."""
 
 import json
 from pathlib import Path
