@@ -74,8 +74,8 @@ def test_drain_and_rebalance_give_every_field(cluster, podberth):
         return run_command(*arguments, "--yes", "-o", "json", kubeconfig=cluster.kubeconfig).stdout
 
     first, second = cluster.add_nodes(build.node("a", labels={"ours": "y"}), build.node("b", labels={"ours": "n"}))
-    cluster.create(build.deployment("web", 1, nodeSelector={"ours": "y"}))
-    cluster.wait_running("web")
+    cluster.create(build.deployment("web", 2, nodeSelector={"ours": "y"}))
+    cluster.wait_running("web", 2)
     cluster.label(first, {"ours": "n"})
     cluster.label(second, {"ours": "y"})
     assert missing_fields("rebalance --yes", run("rebalance", "-n", cluster.namespace)) == []
