@@ -20,6 +20,8 @@ FROM ${BASE_IMAGE}
 COPY --from=build /opt/podberth /opt/podberth
 # podberth does no linear algebra, so numpy need not start a thread for each of the node's cores.
 ENV PATH=/opt/podberth/bin:/usr/local/bin:/usr/bin:/bin PYTHONUNBUFFERED=1 OPENBLAS_NUM_THREADS=1
+# The webhook's key passes through a file. This folder is in memory, and writable under a read-only root.
+ENV TMPDIR=/dev/shm
 USER 65532:65532
 EXPOSE 10290
 ENTRYPOINT ["podberth"]

@@ -1,3 +1,3 @@
-# Recommended where podberth is the cluster's only taint evictor: see docs/install.md.
+# Puts every pod's taint eviction behind podberth's brake: see docs/install.md.
 evict: all
 evictBrake: 3

@@ -11,8 +11,15 @@ replicas: 2
 # The `schedulerName` of the pods that podberth places, and the name of its Lease.
 schedulerName: podberth
 
+# An admission webhook that keeps other schedulers off the room that podberth has booked, and the built-in taint
+# controller off the pods that podberth evicts. It fails open: see docs/webhook.md.
+webhook:
+  enabled: true
+  port: 10250 # The firewall of a private GKE cluster lets the API server reach this one.
+  certificateSeconds: null # By default a day.
+
 # Whose pods podberth evicts for NoExecute taints: own, all, dry-run or "off".
-# `own` suits a cluster whose built-in taint controller is on. Use `all` where it is off.
+# The built-in taint controller evicts the others.
 evict: own
 # Wait for PodDisruptionBudgets, for at most pdbMaxWait seconds if that is set.
 respectPdb: false
@@ -20,7 +27,6 @@ pdbMaxWait: null
 # Evictions a second, if set.
 evictRate: null
 # Once evictions have begun on this many nodes (3, or "10%") in ten minutes, hold the rest until `podberth resume`.
-# Budgets, pacing and the brake hold only where the built-in controller is off.
 evictBrake: null
 
 # Refuse a person's new NoExecute taint, unless the node already has the same as NoSchedule. Needs Kubernetes 1.30.

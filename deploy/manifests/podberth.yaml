@@ -86,6 +86,10 @@ rules:
   - apiGroups: [events.k8s.io]
     resources: [events]
     verbs: [create]
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [validatingwebhookconfigurations]
+    resourceNames: ["podberth.podberth.podberth"]
+    verbs: [get, patch]
   - apiGroups: [""]
     resources: [pods]
     verbs: [delete]
@@ -161,6 +165,23 @@ spec:
   ports:
     - {name: http, port: 10290, targetPort: http}
 ---
+# The API server needs a cluster IP, and the Service for metrics has none.
+apiVersion: v1
+kind: Service
+metadata:
+  name: podberth-webhook
+  namespace: "podberth"
+  labels:
+    app.kubernetes.io/name: podberth
+    app.kubernetes.io/instance: "podberth"
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  selector:
+    app.kubernetes.io/name: podberth
+    app.kubernetes.io/instance: "podberth"
+  ports:
+    - {name: webhook, port: 443, targetPort: webhook}
+---
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -230,8 +251,14 @@ spec:
             - --preempt=own
             - --listen=0.0.0.0:10290
             - --log-level=info
+            - --webhook-url=https://$(POD_IP):10250
+            - --webhook-service=podberth-webhook
           ports:
             - {name: http, containerPort: 10290}
+            - {name: webhook, containerPort: 10250}
+          lifecycle:
+            # It answers reviews until the Service has stopped sending them.
+            preStop: {exec: {command: [sleep, "3"]}}
           startupProbe:
             httpGet: {path: /healthz, port: http}
             periodSeconds: 2
@@ -247,6 +274,8 @@ spec:
             timeoutSeconds: 5
           image: "podberth:0.1.0"
           imagePullPolicy: IfNotPresent
+          env:
+            - {name: POD_IP, valueFrom: {fieldRef: {fieldPath: status.podIP}}}
           resources:
             requests:
               cpu: 100m
@@ -256,6 +285,16 @@ spec:
             readOnlyRootFilesystem: true
             capabilities: {drop: [ALL]}
           terminationMessagePolicy: FallbackToLogsOnError
+---
+# podberth fills this in, with its certificates and a secret path. It is here so that an uninstall removes it.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingWebhookConfiguration
+metadata:
+  name: "podberth.podberth.podberth"
+  labels:
+    app.kubernetes.io/name: podberth
+    app.kubernetes.io/instance: "podberth"
+    app.kubernetes.io/version: "0.1.0"
 ---
 # A service account's requests otherwise share workload-low, where another's flood could cost podberth its Lease.
 apiVersion: flowcontrol.apiserver.k8s.io/v1

@@ -1,6 +1,7 @@
 """`podberth run`."""
 
 import math
+import re
 import socket
 import uuid
 from enum import StrEnum
@@ -20,7 +21,7 @@ from scheduler.placement.preemption.pending import PATIENCE_SECONDS
 from scheduler.placement.preemption.victims import Preempt
 from scheduler.service.logs import make_logger
 from scheduler.service.process import run_process
-from scheduler.service.settings import Flags, Settings
+from scheduler.service.settings import Flags, Settings, WebhookSettings
 
 
 class LogLevel(StrEnum):
@@ -56,14 +57,14 @@ def run(
     ] = Settings.evict,
     respect_pdb: Annotated[
         bool,
-        typer.Option("--respect-pdb", help="Wait for disruption budgets. Needs the built-in taint controller off."),
+        typer.Option("--respect-pdb", help="Wait for disruption budgets."),
     ] = False,
     pdb_max_wait: Annotated[
         float | None, typer.Option(min=0, metavar="SECONDS", help="Delete a pod that a budget has held for this long.")
     ] = None,
     evict_rate: Annotated[
         float | None,
-        typer.Option(metavar="PER_SECOND", help="Evict no faster than this. Needs the built-in taint controller off."),
+        typer.Option(metavar="PER_SECOND", help="Evict no faster than this."),
     ] = None,
     evict_brake: Annotated[
         str | None,
@@ -82,6 +83,21 @@ def run(
     listen: Annotated[
         str, typer.Option(metavar="HOST:PORT", help="Where to serve health and metrics. Port 0 picks one.")
     ] = "127.0.0.1:10290",
+    webhook_url: Annotated[
+        str | None,
+        typer.Option(
+            metavar="https://HOST:PORT",
+            help="Listen there and register an admission webhook, which keeps other schedulers off booked room and "
+            "the built-in taint controller off our pods. The API server must reach it.",
+        ),
+    ] = None,
+    webhook_service: Annotated[
+        str, typer.Option(metavar="NAME", help="The Service in front of the replicas, as the chart makes it.")
+    ] = "",
+    webhook_certificate_seconds: Annotated[
+        float,
+        typer.Option(min=30, max=1e8, help="How long the webhook's certificate lasts. It is renewed after a third."),
+    ] = WebhookSettings._field_defaults["certificate_seconds"],
     log_level: LogLevel = LogLevel.INFO,
     kubeconfig: Kubeconfig = None,
     context: KubeContext = None,
@@ -99,6 +115,13 @@ def run(
     if brake and not elects:
         raise UserError("--evict-brake keeps its state on the Lease, so it needs leader election")
     address = _address(listen)
+    if webhook_service and not webhook_url:
+        raise UserError("--webhook-service needs --webhook-url, with this replica's own address")
+    if not webhook_certificate_seconds > 0:
+        raise UserError("--webhook-certificate-seconds must be a number")
+    webhook = None
+    if webhook_url is not None:
+        webhook = WebhookSettings(*_webhook_address(webhook_url), webhook_service, webhook_certificate_seconds)
     credentials = Credentials.load(kubeconfig or config.kubeconfig, context)
     lease = LeaseSettings(
         config.lease_name,
@@ -120,6 +143,7 @@ def run(
         hide_names=hide_names,
         preempt=preempt,
         preempt_patience=preempt_patience,
+        webhook=webhook,
     )
     log = make_logger(log_level)
     for warning in config.warnings:
@@ -139,6 +163,8 @@ def read_flags(words: list[str]) -> Flags:
         preempt=Preempt(values["preempt"] or Settings.preempt),
         evict=Evict(values["evict"] or Settings.evict),
         respect_pdb=bool(values["respect_pdb"]),
+        webhook=bool(values["webhook_url"]),
+        webhook_service=bool(values["webhook_service"]),
     )
 
 
@@ -147,3 +173,14 @@ def _address(listen: str) -> tuple[str, int]:
     if not (colon and port.isdecimal() and int(port) < 65536):
         raise UserError(f"--listen {listen!r} must be HOST:PORT, such as 127.0.0.1:10290")
     return host.strip("[]"), int(port)
+
+
+def _webhook_address(url: str) -> tuple[str, int]:
+    """An IPv6 address needs no brackets, since Kubernetes puts none around a pod's."""
+    match = re.fullmatch(r"https://\[?([A-Za-z0-9.:-]+?)\]?:([0-9]{1,5})/?", url)
+    if not match or not 0 < int(match[2]) < 65536 or match[1] in ("0.0.0.0", "::"):
+        raise UserError(
+            f"--webhook-url {url!r} must be https://HOST:PORT, an address of this machine that the API server can "
+            "reach, such as https://127.0.0.1:10250"
+        )
+    return match[1].lower(), int(match[2])

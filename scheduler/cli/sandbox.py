@@ -53,6 +53,7 @@ def sandbox(
     podberth: Annotated[bool, typer.Option(help="Run podberth.")] = True,
     stock_scheduler: Annotated[bool, typer.Option(help="Run kube-scheduler for the other pods.")] = True,
     builtin_eviction: Annotated[bool, typer.Option(help="Run Kubernetes' own taint eviction controller.")] = False,
+    webhook: Annotated[bool, typer.Option(help="Give podberth its admission webhook.")] = True,
     kube_version: KubeVersion = None,
 ) -> None:
     """Keep a real, local control plane running for your own kubectl, until Ctrl-C."""
@@ -72,7 +73,7 @@ def sandbox(
         if podberth:
             # With the built-in controller off, nothing else would evict the other schedulers' pods.
             flags = ["--evict=own" if builtin_eviction else "--evict=all", *(run_flags or ())]
-            running = _start_podberth(plane, flags, narrator)
+            running = _start_podberth(plane, flags, narrator, webhook=webhook)
             plane.children["podberth"] = running.child
         with suppress(KeyboardInterrupt):  # From here on it is the ordinary way out.
             _show_directions(console, plane, running)
@@ -118,10 +119,17 @@ def _start_plane(plane: "ControlPlane", narrator: "TerminalNarrator", stack: Exi
 
 
 def _start_podberth(
-    plane: "ControlPlane", flags: Sequence[str], narrator: "TerminalNarrator", name: str = "podberth"
+    plane: "ControlPlane",
+    flags: Sequence[str],
+    narrator: "TerminalNarrator",
+    name: str = "podberth",
+    *,
+    webhook: bool = True,
 ) -> "PodberthProcess":
+    from scheduler.sandbox.control_plane import free_port
     from scheduler.sandbox.podberth_process import PodberthProcess
 
+    flags = [*([f"--webhook-url=https://127.0.0.1:{free_port()}"] if webhook else []), *flags]
     with narrator.progress(shlex.join(["Starting", "podberth", "run", *flags])):
         podberth = PodberthProcess(plane.processes, plane.kubeconfig, flags, name=name)
         podberth.wait_until_ready()

@@ -6,6 +6,7 @@ from msgspec import Struct
 from scheduler.eviction.holds import Date, show_time
 
 COMMAND_EVICTION = "EvictedByCommand"  # The reason of the Events of `dedicate`, `drain` and `rebalance`.
+BUILT_IN_REFUSED = "BuiltInEvictionRefused"  # The reason of an Event.
 
 
 class EvictionAnnotations(

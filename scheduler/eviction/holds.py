@@ -103,6 +103,10 @@ class Leader(Struct, frozen=True, rename="camel", omit_defaults=True):
     evict: Evict
     scheduler_names: tuple[str, ...]
     namespace: str
+    webhook_called: bool | None = None  # None if it has no webhook.
+    respect_pdb: bool = False
+    brake_nodes: int = 0
+    evict_rate: float | None = None
 
     def evicts(self, pod: Pod) -> bool:
         return self.evict.deletes and self.evict.covers(pod, self.scheduler_names, self.namespace)

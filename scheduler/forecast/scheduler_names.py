@@ -5,8 +5,7 @@ from collections.abc import Collection, Iterable
 from difflib import get_close_matches
 
 from scheduler.model.lease import LEASE, Lease
-from scheduler.model.pod import Pod
-from scheduler.placement.schedulers import KUBE_SCHEDULER
+from scheduler.model.pod import KUBE_SCHEDULER, Pod
 from scheduler.placement.state.cluster import Cluster
 
 PATIENCE_SECONDS = 10  # A scheduler that runs has bound a pod, or said why not, well within this time.

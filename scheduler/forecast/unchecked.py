@@ -8,7 +8,7 @@ from scheduler.forecast.result import Origin, Unchecked
 from scheduler.forecast.simulation import Simulation
 from scheduler.model.groups import Namespace
 from scheduler.model.labels import NAMESPACE_NAME
-from scheduler.placement.schedulers import KUBE_SCHEDULER
+from scheduler.model.pod import KUBE_SCHEDULER
 from scheduler.workloads.workload import WORKLOAD_KINDS
 
 _POD_SECURITY = "pod-security.kubernetes.io/enforce"

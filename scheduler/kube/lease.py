@@ -12,7 +12,7 @@ from structlog.typing import FilteringBoundLogger
 
 from scheduler.kube.api import Api, KubeError, Refused, Unreachable
 from scheduler.kube.clock import Clock, wait_for
-from scheduler.model.lease import Lease, LeaseSpec, WireLease, read_lease
+from scheduler.model.lease import LEASE, Lease, LeaseSpec
 
 LOOK_EVERY = 0.5
 REQUEST_TIMEOUT = 3.0
@@ -52,6 +52,11 @@ class LeaseTerm(NamedTuple):
     is_first: bool = False  # We made the Lease, and have seen no other. One may just have been deleted.
 
 
+class _Stored(msgspec.Struct):
+    metadata: dict[str, Any]  # Whole, since a renewal writes it back.
+    spec: LeaseSpec = msgspec.field(default_factory=LeaseSpec)
+
+
 class Elector:
     """Acquires, renews and releases the Lease for one replica."""
 
@@ -71,7 +76,7 @@ class Elector:
         self._settings = settings
         self._identity = identity
         self._annotations = annotations
-        self._lease: WireLease | None = None
+        self._lease: _Stored | None = None
         self._free_at = -math.inf
         self._valid_until = -math.inf
         self._undisturbed = False  # We have led, and seen nobody else's write since.
@@ -183,13 +188,13 @@ class Elector:
             self._annotations.lost = {}
         self._lease = self._decode(reply)
 
-    def _decode(self, body: bytes) -> WireLease:
+    def _decode(self, body: bytes) -> _Stored:
         try:
-            lease = msgspec.json.decode(body, type=WireLease)
+            lease = msgspec.json.decode(body, type=_Stored)
         except msgspec.DecodeError as fault:
             raise Unreachable(f"the reply is not a Lease: {fault}") from fault
         if self._annotations:
-            self._annotations.observe(read_lease(lease))
+            self._annotations.observe(LEASE.decode(body))
         return lease
 
     def _complain(self, fault: KubeError) -> None:

@@ -1,9 +1,7 @@
 """A Lease: who leads, until when, and what podberth keeps on its own."""
 
 from datetime import datetime
-from typing import Any
 
-import msgspec
 from msgspec import Struct, field
 
 from scheduler.model import wire
@@ -19,13 +17,13 @@ class LeaseSpec(Struct, rename="camel"):
     lease_transitions: int | None = None
 
 
-class WireLease(Struct):
-    metadata: dict[str, Any]  # Whole, since a renewal writes it back.
-    spec: LeaseSpec = field(default_factory=LeaseSpec)
-
-
 class _Metadata(wire.Identity):
-    annotations: dict[str, str] | None = None
+    annotations: dict[str, str] = field(default_factory=dict)
+
+
+class _WireLease(Struct):
+    metadata: _Metadata
+    spec: LeaseSpec = field(default_factory=LeaseSpec)
 
 
 class Lease(Struct, frozen=True, gc=False):
@@ -42,14 +40,14 @@ class Lease(Struct, frozen=True, gc=False):
         return f"{self.namespace}/{self.name}"
 
 
-def read_lease(source: WireLease) -> Lease:
-    metadata, spec = msgspec.convert(source.metadata, _Metadata), source.spec
+def _read_lease(source: _WireLease) -> Lease:
+    metadata, spec = source.metadata, source.spec
     try:
         until = datetime.fromisoformat(spec.renew_time or "").timestamp() + (spec.lease_duration_seconds or 0)
     except ValueError:
         until = 0
-    holder, annotations = spec.holder_identity or "", metadata.annotations or {}
-    return Lease(*identify(metadata), metadata.resource_version, holder, until if holder else 0, annotations)
+    holder = spec.holder_identity or ""
+    return Lease(*identify(metadata), metadata.resource_version, holder, until if holder else 0, metadata.annotations)
 
 
-LEASE = Kind("Lease", "coordination.k8s.io/v1", "leases", WireLease, read_lease, optional=True)
+LEASE = Kind("Lease", "coordination.k8s.io/v1", "leases", _WireLease, _read_lease, optional=True)

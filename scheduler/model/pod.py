@@ -15,6 +15,8 @@ from scheduler.model.limits import MAX_VOLUMES
 from scheduler.model.resize import Resize, read_resize
 from scheduler.model.shape import Shape, shared_shape, tagged
 
+KUBE_SCHEDULER = "default-scheduler"
+
 
 class Owner(NamedTuple):
     """A pod's controller."""

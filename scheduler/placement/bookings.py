@@ -188,6 +188,8 @@ class Bookings(dict[str, Booking]):
 
     def _has_lost_its_node(self, booking: Booking) -> bool:
         then, now = booking.node, self._cluster.nodes.get(booking.node.name)
-        if now is None or (now is not then and (now.uid, admission_terms(now)) != (then.uid, admission_terms(then))):
+        if now is None or booking.is_overtaken:
+            return True
+        if now is not then and (now.uid, admission_terms(now)) != (then.uid, admission_terms(then)):
             return True
         return self.overfills(booking.pod, now.name)

@@ -33,6 +33,7 @@ class Booking:
     assignment: Assignment
     decided_at: float
     keeps_room: bool = False  # If its Binding fails, the pod is nominated for the node while it backs off.
+    is_overtaken: bool = False  # Another scheduler has since placed a pod that clashes with it.
 
     @property
     def pod(self) -> Pod:

@@ -51,6 +51,7 @@ class QueueEntry:
     ticket: int = -1  # Only the heap item with this number counts. -1 while it is not ready.
     only_to_reword: bool = False  # It was woken just to refresh its message: no change is known to help it.
     needs_expendable: bool = False  # What the last search for victims found.
+    gave_way_at: float = math.inf  # When it first left room to another scheduler, since it last found none.
     rests_until: float = 0.0  # For a gang whose last attempt was costly.
     nominated: dict[str, str] | None = None  # For a gang: the nodes that its members were last told, by UID.
 
@@ -149,6 +150,7 @@ class Queue:
             entry.diagnosis, entry.diagnosed_at = diagnosis, now
             entry.untold = dict.fromkeys(entry.members)
         entry.tried_at, entry.tried_generation = now, generation if entry.diagnosis == diagnosis else -1
+        entry.gave_way_at = math.inf
         self.rest(entry)
         untold, entry.untold = entry.untold, {}
         return [entry.members[uid].pod for uid in untold]

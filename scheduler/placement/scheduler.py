@@ -16,6 +16,8 @@ from scheduler.placement.preemption.pending import PATIENCE_SECONDS, PendingPree
 from scheduler.placement.queue import Diagnosis, Queue, QueuedPod, QueueEntry
 from scheduler.placement.schedulers import Schedulers
 from scheduler.placement.scheduling_state import Assignment, SchedulingState, is_placeable
+from scheduler.placement.sharing.foreign_bindings import ForeignBindings
+from scheduler.placement.sharing.turns import Turns
 from scheduler.placement.state.cluster import Cluster
 from scheduler.placement.state.pod_groups import Gang
 from scheduler.placement.state.trial import Trial
@@ -58,6 +60,8 @@ class Scheduler:
         )
         self.preemptions = Preemptions(state.victims, self.queue.wake_pod, patience)
         self.bookings = Bookings(state, self.queue)
+        self.foreign = ForeignBindings(state, self.bookings)
+        self.turns: Turns | None = None  # A forecast has none: it places every scheduler's pods itself.
         self.preempts = True  # A forecast can turn preemption off for every scheduler.
         self._places = places or schedulers.serves
         self._cycle = Cycle(state, describe, rng)
@@ -81,11 +85,18 @@ class Scheduler:
         """Keep the index of victims up to date from now on. Building it on first use would hold up a large cluster."""
         self.state.victims.usage(self.state.schedulers.own_scope)
 
+    def take_turns(self) -> Turns:
+        """From now on, leave other schedulers their share of the room. The table must still be empty."""
+        self.turns = Turns(self.state, self.queue)
+        return self.turns
+
     def is_ours_to_place(self, pod: Pod) -> bool:
         return is_placeable(pod) and self._places(pod)
 
     def put(self, record: Record, now: float) -> Diagnosis | None:
         """Returns the diagnosis of a new pod that is like pods which fit nowhere."""
+        if self.turns:
+            self.turns.before_put(record, now)
         gangs = self.state.put(record)
         waiting = record if isinstance(record, Pod) and self.is_ours_to_place(record) else None
         if isinstance(record, Pod) and not waiting:
@@ -102,11 +113,24 @@ class Scheduler:
         return None
 
     def remove(self, record: Record, now: float) -> None:
+        if self.turns:
+            self.turns.before_remove(record, now)
         gangs = self.state.remove(record)
         if isinstance(record, Pod):
             self._no_longer_waits(record, now)
         for gang in gangs:
             self.bookings.requeue(gang)
+
+    def book_foreign(self, pod: Pod, node_name: str, now: float) -> None:
+        """Another scheduler's Binding has been admitted."""
+        if self.turns:
+            self.turns.stop_waiting(pod.uid, node_name, now)
+        self.foreign.book(pod, node_name, now)
+
+    def release_foreign(self, uid: str, now: float) -> None:
+        """That Binding was not stored."""
+        if pod := self.foreign.release(uid):
+            self.put(pod, now)
 
     def step(self, now: float) -> Outcome | None:
         """A bounded piece of work, for at most one pod or one gang. Call it again while `busy`."""
@@ -151,6 +175,8 @@ class Scheduler:
 
     def _no_longer_waits(self, pod: Pod, now: float) -> None:
         uid = pod.uid
+        if uid in self.foreign.booked:
+            self.foreign.observe(pod)
         if not self.bookings.forget(uid):
             self.queue.take(uid)
         self.preemptions.forget_nominee(uid)
@@ -182,6 +208,9 @@ class Scheduler:
         result = yield from self._cycle.for_pod(pod, preempt=self.preempts and not (has_victims or is_put_off))
         pod = queued.pod
         if (diagnosis := result.diagnosis) is None:
+            if self.turns and self.turns.give_way(entry, [pod], result.assignments[0].node.name, self._now):
+                queued.attempts -= 1
+                return None
             booking = self.bookings.book(queued, result.assignments[0], self._now)
             self._nominator.withdraw(pod)
             return booking
@@ -227,6 +256,8 @@ class Scheduler:
             for queued in entry.members.values():
                 queued.attempts += 1
         if result.diagnosis is None:
+            if (yield from self._gang_gives_way(entry, result.assignments)):
+                return None
             return (yield from self._book_gang(entry, gang, result.assignments))
         if not entry.members or (result.assignments and not self._completes(entry, gang, result.assignments)):
             return None
@@ -247,6 +278,18 @@ class Scheduler:
         quorum = self.state.pod_groups.quorum(gang)
         is_enough = not quorum.problem and gang.placed + len(assignments) >= quorum.minimum
         return is_enough and all(self.queue.holds(entry, assignment.pod) for assignment in assignments)
+
+    def _gang_gives_way(self, entry: QueueEntry, assignments: Sequence[Assignment]) -> Steps[bool]:
+        by_node: dict[str, list[Pod]] = {}
+        for assignment in assignments:
+            by_node.setdefault(assignment.node.name, []).append(assignment.pod)
+        for node_name, pods in by_node.items():
+            work = self.cluster.work
+            if self.turns and self.turns.give_way(entry, pods, node_name, self._now):
+                return True
+            if self.cluster.work > work:
+                yield
+        return False
 
     def _book_gang(self, entry: QueueEntry, gang: Gang, assignments: Sequence[Assignment]) -> Steps[GangBooking | None]:
         with Trial(self.cluster) as trial:

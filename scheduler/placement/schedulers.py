@@ -4,11 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
-from scheduler.model.pod import Pod
+from scheduler.model.pod import KUBE_SCHEDULER, Pod
 from scheduler.placement.preemption.victims import Preempt, VictimScope
 from scheduler.placement.profile import DEFAULT_PROFILE, Profile
-
-KUBE_SCHEDULER = "default-scheduler"
 
 _ANY_POD = VictimScope(Preempt.ALL)
 

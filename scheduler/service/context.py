@@ -4,13 +4,15 @@ import asyncio
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cached_property
 from random import Random
+from urllib.parse import urlencode
 
 from structlog.typing import FilteringBoundLogger
 
-from scheduler.kube.api import JSON, Api, KubeError, Refused
+from scheduler.kube.api import JSON, REQUEST_TIMEOUT, Api, KubeError, Refused
 from scheduler.kube.clock import Clock
-from scheduler.model.kinds import POD
+from scheduler.model.kinds import POD, Kind, RecordT
 from scheduler.model.pod import Pod
 from scheduler.placement.state.cluster import Cluster
 from scheduler.service.metrics import Metrics
@@ -48,11 +50,17 @@ class Context:
         at, words = self._forbidden
         return words if self.clock.now() < at + FORBIDDEN_REMEMBERED else ""
 
+    @cached_property
+    def _signature(self) -> str:
+        """By this the API server keeps our own writes away from our webhook."""
+        return f"?{urlencode({'fieldManager': self.settings.name})}" if self.settings.webhook else ""
+
     async def write(
         self, method: str, path: str, body: object, content_type: str = JSON, *, send_within: float | None = None
     ) -> bytes:
         if not self.leads():
             raise Deposed("this replica no longer leads")
+        path += "" if method == "DELETE" else self._signature
         try:
             return await self.api.request(method, path, body, content_type=content_type, send_within=send_within)
         except Refused as fault:
@@ -63,19 +71,21 @@ class Context:
                 self._forbidden = (self.clock.now(), fault.message)
             raise
 
-    async def read_pod(self, pod: Pod) -> Pod | None:
-        """The pod as the server has it now. None if it is gone, even if a namesake has come."""
+    async def read(self, kind: Kind[RecordT], path: str, timeout: float = REQUEST_TIMEOUT) -> RecordT | None:
+        """The object as the server has it now. None if there is none."""
         try:
-            body = await self.api.request("GET", pod.path)
+            return kind.decode(await self.api.request("GET", path, timeout=timeout))
         except Refused as fault:
             if fault.status == 404:
                 return None
             raise
-        try:
-            fresh = POD.decode(body)
         except ValueError as fault:
-            raise KubeError(f"cannot read pod {pod.key}: {fault}") from fault
-        return fresh if fresh.uid == pod.uid else None
+            raise KubeError(f"cannot read {path}: {fault}") from fault
+
+    async def read_pod(self, pod: Pod) -> Pod | None:
+        """None if it is gone, even if a namesake has come."""
+        fresh = await self.read(POD, pod.path)
+        return fresh if fresh and fresh.uid == pod.uid else None
 
     def retry_pause(self, failures: int, fault: KubeError | None = None) -> float:
         asked = fault.retry_after or 0 if isinstance(fault, Refused) else 0

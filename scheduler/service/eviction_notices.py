@@ -5,7 +5,7 @@ from datetime import datetime
 from msgspec.structs import replace
 
 from scheduler.eviction.deadline import Deadline
-from scheduler.eviction.event_annotations import EvictionAnnotations
+from scheduler.eviction.event_annotations import BUILT_IN_REFUSED, EvictionAnnotations
 from scheduler.eviction.holds import api_time, show_time
 from scheduler.eviction.scope import Evict
 from scheduler.model.pod import Pod
@@ -61,6 +61,10 @@ class Notices:
         note = f"Removed by another for taint {deadline.taint}: {why}"
         self._say(pod, deadline, "TaintEvictionOverruled", note, why=why, warning=True, with_origin=True)
         self._context.log.warning("held pod deleted", **self._fields(pod, deadline), by=by, why=why)
+
+    def built_in_refused(self, pod: Pod) -> None:
+        note = "The built-in taint controller was refused: podberth decides when this pod is evicted"
+        self._events.emit(pod, BUILT_IN_REFUSED, "Evicting", note)
 
     def refused_pod_deleted(self, pod: Pod) -> None:
         self._context.metrics.refused_pods_deleted.inc()

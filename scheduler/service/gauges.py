@@ -40,6 +40,7 @@ class Gauges(Collector):
         yield from self._pending(leads, now)
         yield from self._evictions(leads, now)
         yield from self._holds(leads)
+        yield from self._sharing()
 
     def _requests(self) -> Iterator[Metric]:
         replies = sum((client.replies for client in self._clients), Counter())
@@ -91,6 +92,16 @@ class Gauges(Collector):
         yield GaugeMetricFamily("podberth_evictions_overdue", "Due for over 5 s, and not held.", overdue)
         meaning = "Nodes where pods fell due in the last ten minutes, for a taint that is no node failure."
         yield GaugeMetricFamily("podberth_evicting_nodes", meaning, evictor.evicting_nodes() if leads else 0)
+
+    def _sharing(self) -> Iterator[Metric]:
+        service = self._service
+        yield GaugeMetricFamily(
+            "podberth_webhook_enabled", "1 with --webhook-url.", bool(self._context.settings.webhook)
+        )
+        meaning = "1 on the leader while the API server calls the webhook."
+        yield GaugeMetricFamily("podberth_webhook_called", meaning, service.probe.is_called)
+        meaning = "Times that a pod or gang began to leave room to another scheduler's pod."
+        yield CounterMetricFamily("podberth_turns_given", meaning, service.scheduling.turns.given)
 
     def _holds(self, leads: bool) -> Iterator[Metric]:
         holds = self._service.holds

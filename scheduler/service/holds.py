@@ -1,6 +1,7 @@
 """The running process's side of `podberth pause` and of --evict-brake."""
 
 import asyncio
+import math
 from collections.abc import Callable, Mapping
 from datetime import datetime
 
@@ -43,6 +44,7 @@ class Holds:
         self.state = HoldState()
         self.unsaved = asyncio.Event()
         self.lost: Mapping[str, str] = {}
+        self.webhook_called = False if context.settings.webhook else None
         self.on_change: Callable[[], None] = lambda: None
         self._context = context
         self._api = lease_api
@@ -125,7 +127,16 @@ class Holds:
     def to_save(self) -> Mapping[str, str]:
         """All of the state, so that it also outlives a deletion of the Lease."""
         settings = self._context.settings
-        leader = Leader(settings.identity, settings.evict, tuple(settings.profiles), settings.namespace)
+        leader = Leader(
+            settings.identity,
+            settings.evict,
+            tuple(settings.profiles),
+            settings.namespace,
+            self.webhook_called,
+            settings.respect_pdb,
+            self.brake_limit,
+            None if settings.evict_rate == math.inf else settings.evict_rate,
+        )
         annotations = self._annotations | {LEADER: encode(leader)}
         if not self.state.brake.engaged and (brake := self._next_brake()) != self.state.brake:
             annotations[BRAKE] = encode(brake)

@@ -64,6 +64,12 @@ class Metrics:
         self.overfull_nodes = self._counter(
             "podberth_overfull_nodes_total", "Times that another scheduler's pod overfilled a node that has our pods."
         )
+        self.reviews = self._counter(
+            "podberth_webhook_reviews_total", "Writes of others that the webhook has judged.", "kind", "result"
+        )
+        self.review_duration = self._histogram(
+            "podberth_webhook_review_duration_seconds", "Judging one review.", _doubling(0.000125, 15)
+        )
         self.rule_warnings = self._counter(
             "podberth_rule_warnings_total", "Faults that a rule has noticed in the cluster.", "reason"
         )

@@ -1,6 +1,7 @@
 """`podberth run` as an operating-system process: real connections, the real clock, signals."""
 
 import asyncio
+import contextlib
 import signal
 import sys
 from random import Random
@@ -54,6 +55,11 @@ async def _run(
         with serving(service, *listen) as address:
             names = list(settings.profiles)
             log.info("listening", address=address, server=credentials.server, names=names, evict=settings.evict.value)
-            housekeeping = asyncio.create_task(keep_house(service.context.metrics.registry))
-            await service.run()
-            housekeeping.cancel()
+            async with contextlib.AsyncExitStack() as stack:
+                if settings.webhook:  # Its libraries are slow to import.
+                    from scheduler.service.webhook.server import serving_webhook
+
+                    await stack.enter_async_context(serving_webhook(service, lease_api, settings.webhook))
+                housekeeping = asyncio.create_task(keep_house(service.context.metrics.registry))
+                await service.run()
+                housekeeping.cancel()

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections import OrderedDict
+from collections.abc import Callable
 from itertools import islice
 from typing import Any
 
@@ -47,6 +48,8 @@ class Scheduling:
             settings.preempt_patience,
         )
         self.scheduler.index_ahead()
+        self.turns = self.scheduler.take_turns()
+        self.on_unreviewed_binding: Callable[[], None] = lambda: None
         self._events = events
         self._rule_writes = RuleWrites(context)
         self._conditions = Conditions(context, events)
@@ -57,7 +60,7 @@ class Scheduling:
 
     def put(self, record: Record) -> None:
         context, scheduler = self._context, self.scheduler
-        arrives = record.uid not in context.cluster.placed
+        was_waiting, was_placed = record.uid in context.cluster.unbound, record.uid in context.cluster.placed
         diagnosis = scheduler.put(record, context.clock.now())
         if isinstance(record, Pod):
             if diagnosis:
@@ -67,10 +70,13 @@ class Scheduling:
                 self._wake.set()
             else:
                 self._forget(record.uid)
-                if arrives and record.node_name and context.leads():
-                    self._check_for_collision(record)
+                if record.node_name and (was_waiting or not was_placed) and not self._is_ours(record):
+                    self._note_arrival(record, is_unreviewed=was_waiting and not was_placed)
         self._rule_writes.notify(record.name)
-        if scheduler.busy or context.cluster.warnings:
+        self.wake_if_busy()
+
+    def wake_if_busy(self) -> None:
+        if self.scheduler.busy or self._context.cluster.warnings:
             self._wake.set()
 
     def remove(self, record: Record) -> None:
@@ -178,13 +184,18 @@ class Scheduling:
         self._context.log.info("unschedulable", pod=pod.key, message=diagnosis.message)
         self._conditions.tell(pod, diagnosis)
 
-    def _check_for_collision(self, pod: Pod) -> None:
-        """Schedulers share no lock. All that we can do about a lost race is to say so."""
-        if self.scheduler.bookings.overfills(pod, pod.node_name):
-            ours = [other.key for other in self._context.cluster.pods_on(pod.node_name) if self._is_ours(other)]
-            if ours and not self._is_ours(pod):
-                self._context.metrics.overfull_nodes.inc()
-                self._context.log.warning("node overfull", node=pod.node_name, newcomer=pod.key, ours=ours[-5:])
+    def _note_arrival(self, pod: Pod, *, is_unreviewed: bool) -> None:
+        """Another scheduler's pod has come to a node. If it has won a race, all that is left is to say so."""
+        self.scheduler.foreign.overtake(pod, pod.node_name)
+        if not self._context.leads():
+            return
+        if is_unreviewed:
+            self.on_unreviewed_binding()
+        if self.scheduler.bookings.overfills(pod, pod.node_name) and (
+            ours := [other.key for other in self._context.cluster.pods_on(pod.node_name) if self._is_ours(other)]
+        ):
+            self._context.metrics.overfull_nodes.inc()
+            self._context.log.warning("node overfull", node=pod.node_name, newcomer=pod.key, ours=ours[-5:])
 
     def _is_ours(self, pod: Pod) -> bool:
         return pod.shape.scheduler_name in self._context.settings.profiles

@@ -27,6 +27,8 @@ from scheduler.service.finished_pods import FinishedPods
 from scheduler.service.holds import Holds
 from scheduler.service.scheduling import Scheduling
 from scheduler.service.settings import Settings
+from scheduler.service.webhook.probe import Probe
+from scheduler.service.webhook.reviewer import Reviewer
 
 UNFINISHED = {"fieldSelector": "status.phase!=Succeeded,status.phase!=Failed"}
 FINISHED = {"fieldSelector": "status.phase!=Pending,status.phase!=Running,status.phase!=Unknown"}
@@ -40,6 +42,8 @@ class Service:
     def __init__(
         self, api: Api, lease_api: Api, clock: Clock, settings: Settings, log: FilteringBoundLogger, rng: Random
     ) -> None:
+        self.why_unregistered = ""  # Until its certificate is trusted, no review must come to this replica.
+        self.began_to_lead = asyncio.Event()
         self._in_term = False
         self._others_led = False  # Since our loops last ran.
         self._stuck = ""  # What kept us from renewing the Lease, the last time that it was due.
@@ -54,6 +58,9 @@ class Service:
         self.scheduling = Scheduling(self.context, self._events, self.holds)
         self.evictor = Evictor(self.context, self.holds, notices)
         self._finished_pods = FinishedPods(self.context, self.holds, notices)
+        self.probe = Probe(self.context, self._on_probe)
+        self.reviewer = Reviewer(self.context, lease_api, self.scheduling, notices, self.probe, self._is_unfit)
+        self.scheduling.on_unreviewed_binding = self.probe.note_unreviewed_binding
         # Only a Lease tells of an earlier leader, whose Bindings a stale list could lack.
         self._pods = Reflector(api, clock, log, POD, self, UNFINISHED, may_start_stale=self._elector is not None)
         wanted = [kind for profile in settings.profiles.values() for rule in profile.rules for kind in rule.kinds]
@@ -104,13 +111,11 @@ class Service:
         return f"stuck: {', '.join(stuck)}" if stuck else ""
 
     def why_unready(self) -> str:
-        sources = (*self.reflectors, self.context, self._elector)
-        if refusal := next((source.forbidden for source in sources if source and source.forbidden), None):
-            return refusal
-        if self._pods.trouble and self.context.clock.now() > self._pods.heard_at + SILENCE_SECONDS:
-            return self._pods.trouble
+        sources = (*self.reflectors, self._elector)
+        refusal = next((source.forbidden for source in sources if source and source.forbidden), "")
         waiting = [reflector.kind.resource for reflector in self.reflectors if not reflector.synced.is_set()]
-        return f"not synced: {', '.join(waiting)}" if waiting else ""
+        unsynced = f"not synced: {', '.join(waiting)}" if waiting else ""
+        return refusal or self.context.forbidden or self._why_silent() or unsynced or self.why_unregistered
 
     async def synced(self) -> None:
         for reflector in self.reflectors:
@@ -128,6 +133,18 @@ class Service:
         if _counts_for_gang(pod):
             self.scheduling.put(pod)
 
+    def _why_silent(self) -> str:
+        return self._pods.trouble if self.context.clock.now() > self._pods.heard_at + SILENCE_SECONDS else ""
+
+    def _is_unfit(self) -> bool:
+        """Whether this replica cannot be relied on to place or evict. One that is only starting soon can."""
+        is_refused = self._pods.forbidden or self.context.forbidden or (self._elector and self._elector.forbidden)
+        return bool(is_refused or self._why_silent() or self.why_unhealthy())
+
+    def _on_probe(self, is_called: bool) -> None:
+        self.scheduling.turns.bindings_are_reviewed = self.holds.webhook_called = is_called
+        self.holds.unsaved.set()
+
     def _leads(self) -> bool:
         return self._in_term and (self._elector is None or self._elector.holds())
 
@@ -143,6 +160,8 @@ class Service:
             for reflector in self.reflectors:
                 tasks.create_task(reflector.run())
             tasks.create_task(self._server_version.run())
+            if self.context.settings.webhook:
+                tasks.create_task(self.reviewer.expiry.run())
             await self.synced()
             await self._server_version.asked.wait()
             self.evictor.countdowns.synced = True
@@ -162,8 +181,10 @@ class Service:
         self._others_led |= not term.resumed  # Remembered, since this term may end before we have caught up.
         self._in_term = True
         self.context.log.info("leading", identity=self.context.settings.identity)
+        self.began_to_lead.set()
+        loops = [self._schedule(term), self.evictor.run(), self._finished_pods.run(), self._events.run()]
         try:
-            await _first_of(self._schedule(term), self.evictor.run(), self._finished_pods.run(), self._events.run())
+            await _first_of(*loops, *([self.probe.run()] if self.context.settings.webhook else []))
         finally:
             self._in_term = False
             self.context.beats.clear()

@@ -13,6 +13,24 @@ from scheduler.placement.preemption.pending import PATIENCE_SECONDS
 from scheduler.placement.preemption.victims import Preempt
 from scheduler.placement.profile import Profile
 
+WEBHOOK_CONFIGURATIONS = "/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations"
+
+
+def webhook_configuration(scheduler_name: str, namespace: str) -> str:
+    """The name of the ValidatingWebhookConfiguration. The chart makes the same."""
+    return f"{scheduler_name}.{namespace}.podberth"
+
+
+class WebhookSettings(NamedTuple):
+    host: str
+    port: int
+    service: str = ""  # In podberth's namespace.
+    certificate_seconds: float = 86400.0
+
+    @property
+    def url(self) -> str:
+        return f"https://[{self.host}]:{self.port}" if ":" in self.host else f"https://{self.host}:{self.port}"
+
 
 class Flags(NamedTuple):
     """The flags that decide what `podberth run` needs, as `scheduler.cli.run.read_flags` finds them."""
@@ -22,6 +40,8 @@ class Flags(NamedTuple):
     preempt: Preempt
     evict: Evict
     respect_pdb: bool
+    webhook: bool
+    webhook_service: bool
 
 
 @dataclass(frozen=True)
@@ -38,10 +58,15 @@ class Settings:
     hide_names: bool = False
     preempt: Preempt = Preempt.OWN
     preempt_patience: float = PATIENCE_SECONDS
+    webhook: WebhookSettings | None = None
 
     @property
     def name(self) -> str:
         return next(iter(self.profiles))
+
+    @property
+    def webhook_configuration(self) -> str:
+        return webhook_configuration(self.name, self.namespace)
 
     def evicts(self, pod: Pod) -> bool:
         """Whether the pod is ours to delete for a taint."""

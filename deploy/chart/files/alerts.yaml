@@ -9,7 +9,7 @@ groups:
         # An absent series has no labels to pass on. The chart puts the release's namespace here.
         labels: {severity: critical, namespace: podberth}
         annotations:
-          summary: No podberth is running. Its pods are not placed and, with --evict all, no pod leaves a failed node.
+          summary: No podberth is running. Its pods are not placed, and neither the brake nor a pause holds.
           runbook: docs/monitoring.md#podberthabsent
       - alert: PodberthNoLeader
         expr: sum by (namespace) (podberth_leader{job="podberth"}) == 0
@@ -39,6 +39,15 @@ groups:
         annotations:
           summary: podberth's requests to the API server keep failing.
           runbook: docs/monitoring.md#podberthapierrors
+      - alert: PodberthWebhookNotCalled
+        expr: >-
+          max by (namespace) (podberth_webhook_enabled{job="podberth"})
+          > max by (namespace) (podberth_webhook_called{job="podberth"})
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: The API server does not call podberth's webhook, so the built-in taint controller overrules the brake.
+          runbook: docs/monitoring.md#podberthwebhooknotcalled
       - alert: PodberthMassEviction
         expr: max by (namespace) (podberth_evicting_nodes{job="podberth"}) >= 3 # nodes
         labels: {severity: critical}

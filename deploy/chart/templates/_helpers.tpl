@@ -19,6 +19,18 @@ app.kubernetes.io/instance: {{ .Release.Name | quote }}
 app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
 {{- end }}
 
+{{/* The name under which podberth looks for its webhook configuration. Empty if the webhook is off. It is on where
+the value is missing, as after `helm upgrade --reuse-values`. */}}
+{{- define "podberth.webhook" -}}
+{{- if ne (toString (.Values.webhook).enabled) "false" -}}
+{{- printf "%s.%s.podberth" .Values.schedulerName .Release.Namespace -}}
+{{- end -}}
+{{- end }}
+
+{{- define "podberth.webhookService" -}}
+{{- printf "%s-webhook" (include "podberth.name" . | trunc 55) -}}
+{{- end }}
+
 {{- define "podberth.config" -}}
 {{- $type := dict "apiVersion" "kubescheduler.config.k8s.io/v1" "kind" "KubeSchedulerConfiguration" -}}
 {{- toYaml (merge $type .Values.config) -}}
@@ -48,9 +60,9 @@ volumes:
 {{- define "podberth.container" -}}
 image: {{ printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion) | quote }}
 imagePullPolicy: {{ .Values.image.pullPolicy }}
-{{- with .Values.env }}
-env: {{- toYaml . | nindent 2 }}
-{{- end }}
+env:
+  - {name: POD_IP, valueFrom: {fieldRef: {fieldPath: status.podIP}}}
+  {{- with .Values.env }}{{ toYaml . | nindent 2 }}{{ end }}
 resources: {{- toYaml .Values.resources | nindent 2 }}
 securityContext:
   allowPrivilegeEscalation: false

@@ -14,6 +14,10 @@
 {{- end }}
 {{- $name := include "podberth.name" . }}
 {{- $onlyEvictor := eq .Values.evict "all" }}
+{{- $webhookPort := (.Values.webhook).port | default 10250 | int }}
+{{- if and (include "podberth.webhook" .) (eq $webhookPort (int .Values.listen.port)) }}
+{{- fail "webhook.port and listen.port must differ" }}
+{{- end }}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -93,6 +97,13 @@ spec:
             - --preempt={{ .Values.preempt }}
             - --listen={{ .Values.listen.host }}:{{ .Values.listen.port }}
             - --log-level={{ .Values.logLevel }}
+            {{- if include "podberth.webhook" . }}
+            - --webhook-url=https://$(POD_IP):{{ $webhookPort }}
+            - --webhook-service={{ include "podberth.webhookService" . }}
+            {{- with (.Values.webhook).certificateSeconds }}
+            - --webhook-certificate-seconds={{ int . }}
+            {{- end }}
+            {{- end }}
             {{- if .Values.respectPdb }}
             - --respect-pdb
             {{- end }}
@@ -116,6 +127,12 @@ spec:
             {{- end }}
           ports:
             - {name: http, containerPort: {{ .Values.listen.port }}}
+            {{- if include "podberth.webhook" . }}
+            - {name: webhook, containerPort: {{ $webhookPort }}}
+          lifecycle:
+            # It answers reviews until the Service has stopped sending them.
+            preStop: {exec: {command: [sleep, "3"]}}
+            {{- end }}
           startupProbe:
             httpGet: {path: /healthz, port: http}
             periodSeconds: 2

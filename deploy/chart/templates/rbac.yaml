@@ -53,6 +53,12 @@ rules:
   - apiGroups: [events.k8s.io]
     resources: [events]
     verbs: [create]
+  {{- with include "podberth.webhook" . }}
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [validatingwebhookconfigurations]
+    resourceNames: [{{ quote . }}]
+    verbs: [get, patch]
+  {{- end }}
   {{- if or $evicts (ne .Values.preempt "off") }}
   - apiGroups: [""]
     resources: [pods]

@@ -8,6 +8,7 @@ from scheduler.commands.doctor.installation import Installation, ServiceAccount
 from scheduler.kube.api import Api
 from scheduler.model.kinds import KINDS, NATIVE_POD_GROUP, RESOURCE_CLAIM
 from scheduler.placement.preemption.victims import Preempt
+from scheduler.service.settings import webhook_configuration
 from scheduler.snapshot.reads import Object, decode_object
 
 # Without these APIs, only the pods that use them wait.
@@ -46,6 +47,11 @@ def needed_permissions(installation: Installation) -> list[Permission]:
         needed.append(Permission("delete", "", "pods"))
     if evicts and flags.respect_pdb:
         needed.append(Permission("create", "", "pods/eviction"))
+    if flags.webhook:
+        name = webhook_configuration(installation.scheduler_name, installation.namespace)
+        own = Permission("get", "admissionregistration.k8s.io", "validatingwebhookconfigurations", name=name)
+        needed += [own, own._replace(verb="patch")]
+        needed += [] if flags.webhook_service else [own._replace(verb="delete"), own._replace(verb="create", name="")]
     if flags.leader_elect is not False:
         lease = Permission("create", "coordination.k8s.io", "leases", installation.namespace)
         needed += [lease, *(lease._replace(verb=verb, name=installation.scheduler_name) for verb in ("get", "update"))]

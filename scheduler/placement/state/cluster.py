@@ -212,10 +212,13 @@ class Cluster:
         """Bound and booked, as rules see them."""
         return list(self.usage.loads.get(node_name, NO_LOAD).pods.values())
 
+    def all_on(self, node_name: str) -> list[Pod]:
+        """Bound and booked, also those that a trial supposes gone."""
+        return self.pods_on(node_name) + [self.placed[uid] for uid in sorted(self._hidden.get(node_name, ()))]
+
     def bound_on(self, node_name: str) -> list[Pod]:
         """As the API has them, whatever a trial supposes."""
-        hidden = [self.placed[uid] for uid in sorted(self._hidden.get(node_name, ()))]
-        return [pod for pod in self.pods_on(node_name) + hidden if pod.uid not in self.unbound]
+        return [pod for pod in self.all_on(node_name) if pod.uid not in self.unbound]
 
     def take_changes(self) -> Changes:
         changes, self.changes = self.changes, Changes()

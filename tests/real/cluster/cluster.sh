@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # A Kubernetes cluster with real kubelets, from ordinary packages, with no Docker and no image registry.
-# It is shaped like `make kind`'s: one control-plane node, three workers, the built-in taint controller off.
+# It is shaped like `make kind`'s: one control-plane node, three workers, and every built-in controller.
 #
 #   cluster.sh up                   start it, and wait until every node is Ready
 #   cluster.sh exec COMMAND...      run kubectl, helm or podberth on its network, with KUBECONFIG set
@@ -25,7 +25,7 @@ set -euo pipefail
 : "${CNI_BIN:=/usr/lib/cni}"
 : "${CLUSTER:=podberth}" # Nodes are named as kind names them, so deploy/examples work as written.
 : "${WORKERS:=3}"
-: "${CONTROLLERS:=*,-taint-eviction-controller}"
+: "${CONTROLLERS:=*}"
 : "${WORKLOAD_IMAGE:=nginx:1.28-alpine}" # A busybox httpd answers to this name.
 : "${WAIT:=180}"                         # Seconds that each step of `up` may take.
 SETTINGS=(STATE CNI_BIN CLUSTER WORKERS CONTROLLERS)

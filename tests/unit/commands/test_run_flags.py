@@ -5,7 +5,7 @@ from scheduler.eviction.holds import BrakeLimit
 from scheduler.model.errors import UserError
 from scheduler.service.settings import Flags
 
-DEFAULTS = Flags(None, None, "own", "own", respect_pdb=False)
+DEFAULTS = Flags(None, None, "own", "own", respect_pdb=False, webhook=False, webhook_service=False)
 
 
 @pytest.mark.parametrize(

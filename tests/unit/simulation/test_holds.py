@@ -56,6 +56,7 @@ def test_the_brakes_stored_format(world):
             "evict": "own",
             "schedulerNames": ["podberth"],
             "namespace": "podberth",
+            "brakeNodes": 3,
         },
     }
 

@@ -26,6 +26,7 @@ class Claims:
         self.for_extended_resources: dict[str, ResourceClaim] = {}  # By the UID of the pod.
         self.holders: dict[DeviceId, list[str]] = {}  # The keys of the claims that the API says have each device alone.
         self.pending: dict[str, Pending] = {}
+        self.admitted: dict[str, Allocation] = {}  # Other schedulers' allocations that the watch has yet to show.
         # The keys of those to which someone else has added the finalizer, and is yet to add the allocation.
         # Each has the tries left to rule that write out, or None until it is known to concern podberth.
         self.half_written: dict[str, int | None] = {}
@@ -45,7 +46,11 @@ class Claims:
             self._count(new, 1)
             if FINALIZER in new.finalizers and not (new.allocation or self.is_being_written(new.key)):
                 self.half_written[new.key] = None
-        if (claim := new or old) and (pending := self.pending.get(claim.key)):
+        claim = new or old
+        admitted = self.admitted.get(claim.key) if claim else None
+        if claim and admitted and (new is None or (new.allocation and new.allocation.devices == admitted.devices)):
+            self.withdraw(claim.key)
+        if claim and (pending := self.pending.get(claim.key)):
             pending.may_be_allocated = pending.may_be_released = False
             if new is None or new.allocation or (old and old.uid != new.uid):
                 self._drop_assumed(pending)
@@ -64,7 +69,8 @@ class Claims:
     def rival(self, key: str, allocation: Allocation) -> tuple[DeviceId, str] | None:
         """A device of the allocation that another claim has too, and that claim's key."""
         for device in exclusive_devices(allocation):
-            for holder in self.holders.get(device, ()):
+            admitted = (other for other, it in self.admitted.items() if device in exclusive_devices(it))
+            for holder in (*self.holders.get(device, ()), *admitted):
                 if holder != key:
                     return device, holder
         return None
@@ -82,6 +88,16 @@ class Claims:
         pending.assumed = assumed
         for device in assumed.allocation.devices:
             self._hold(device.id, 1)
+
+    def admit(self, key: str, allocation: Allocation) -> None:
+        self.withdraw(key)
+        self.admitted[key] = allocation
+        for device in exclusive_devices(allocation):
+            self._hold(device, 1)
+
+    def withdraw(self, key: str) -> None:
+        for device in exclusive_devices(self.admitted.pop(key, None)):
+            self._hold(device, -1)
 
     def tidy(self, key: str) -> None:
         """Give assumed devices back once no pod is booked for them, and no write of them can still be stored."""

@@ -6,12 +6,11 @@ from msgspec.structs import replace
 
 from scheduler.model.device_claims import FINALIZER, Allocation, ResourceClaim
 from scheduler.model.kinds import DEVICE_CLASS, DEVICE_KINDS, RESOURCE_CLAIM, RESOURCE_SLICE, Record
-from scheduler.model.pod import Pod
+from scheduler.model.pod import KUBE_SCHEDULER, Pod
 from scheduler.placement.rule import MAX_SCORE, Block, Feasible, Rule, RuleFailed, Writes, unreadable
 from scheduler.placement.rules.devices import extended_resources
 from scheduler.placement.rules.devices.allocation import AssumedAllocation
 from scheduler.placement.rules.devices.explanation import explain
-from scheduler.placement.rules.devices.kube_scheduler import KUBE_SCHEDULER
 from scheduler.placement.rules.devices.leftovers import out_of_reach, release_leftovers
 from scheduler.placement.rules.devices.node_verdicts import QUICK_LOOK, SCORES_ALTERNATIVES, NodeVerdicts, points_of
 from scheduler.placement.rules.devices.pod_claims import Objection, PodClaims, check_needs, pod_claims
@@ -173,6 +172,16 @@ class DynamicResources(Rule):
         return Block(
             self.name, _NOT_AVAILABLE, beyond, lambda row: why_not_selected(allocation.nodes, cluster.nodes[row], whose)
         )
+
+
+def needs_devices(cluster: Cluster, pod: Pod) -> bool:
+    return _state_for(cluster, pod) is not None
+
+
+def devices_suffice(cluster: Cluster, pod: Pod, row: int) -> bool:
+    """For a pod that `may_admit` has passed: that leaves a node unjudged while most others are."""
+    verdicts = _judge(state, pod)[1] if (state := _state_for(cluster, pod)) else None
+    return verdicts is None or verdicts.admits(row)
 
 
 def _state_for(cluster: Cluster, pod: Pod) -> DeviceState | None:

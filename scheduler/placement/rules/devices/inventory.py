@@ -162,6 +162,9 @@ class Inventory:
                 group.taken = taken
                 self._touch(group.access)
 
+    def is_held(self, device: DeviceId) -> bool:
+        return device in self._holds
+
     def versions(self) -> Ints:
         """For each row, a number that grows when anything about the node's devices changes."""
         self._index()

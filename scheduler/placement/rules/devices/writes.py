@@ -11,10 +11,9 @@ import msgspec
 from scheduler.model.device_claims import FINALIZER, Allocation, ResourceClaim
 from scheduler.model.device_wire import EXTENDED_RESOURCE_CLAIM, Consumer
 from scheduler.model.kinds import POD, RESOURCE_CLAIM
-from scheduler.model.pod import Pod
+from scheduler.model.pod import KUBE_SCHEDULER, Pod
 from scheduler.placement.rule import Reply, Request, RuleFailed, Wait, Writes
 from scheduler.placement.rules.devices.extended_resources import ExtendedClaim
-from scheduler.placement.rules.devices.kube_scheduler import KUBE_SCHEDULER, await_kube_scheduler
 from scheduler.placement.rules.devices.state import DeviceState, Reservation
 
 _UNKNOWN, _OK, _NOT_FOUND, _CONFLICT = 0, 200, 404, 409
@@ -35,9 +34,6 @@ def reserve_claims(state: DeviceState, pod: Pod, node_name: str, reservation: Re
                 yield from _create(state, pod, claim)
             yield from _reserve(state, pod, node_name, claim)
         _check_all(state, pod, node_name, reservation)
-        for wait in await_kube_scheduler(state, pod) if fresh else ():
-            yield wait
-            _check_all(state, pod, node_name, reservation)
     finally:
         state.unconfirmed -= fresh
     if reservation.extended:
@@ -133,7 +129,7 @@ def _check_all(state: DeviceState, pod: Pod, node_name: str, reservation: Reserv
 def _check(state: DeviceState, claim: ResourceClaim, allocation: Allocation, node_name: str) -> None:
     """This runs before the write, and again when the watch shows it, and so has shown every earlier write too.
 
-    kube-scheduler checks nothing, so where both have given out one device it is podberth that gives way.
+    Without the webhook nothing checks kube-scheduler's write, so where both gave out one device, podberth gives way.
     """
     cluster = state.cluster
     if (node := cluster.nodes.get(node_name)) and not allocation.nodes.matches(node.name, node.labels):

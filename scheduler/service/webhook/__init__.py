@@ -1,0 +1,1 @@
+"""The admission webhook: it sees Bindings, allocations and taint evictions of others before they are stored."""
