@@ -12,6 +12,7 @@ import traceback
 
 import uvloop
 
+from benchmarks.contention import CONTESTED, contention
 from benchmarks.engine import engine
 from benchmarks.evictions import evictions
 from benchmarks.heavy import heavy
@@ -22,6 +23,7 @@ from benchmarks.scenarios import all_scenarios
 from benchmarks.snapshot import snapshot
 from benchmarks.take_over import start, take_over
 from benchmarks.updates import updates
+from benchmarks.webhook import webhook
 from benchmarks.workloads import WORKLOADS
 
 # Each part, and where its settings differ from the defaults.
@@ -33,6 +35,8 @@ PARTS = {
     "start": (start, {"nodes": 3}),
     "take-over": (take_over, {"nodes": 1000, "residents": 20_000}),
     "evictions": (evictions, {}),
+    "webhook": (webhook, {}),
+    "contention": (contention, {"nodes": 20}),
     "engine": (engine, {}),
     "updates": (updates, {}),
     "snapshot": (snapshot, {}),
@@ -61,7 +65,10 @@ def make_parser():
     parser.add_argument("--workload", action="append", choices=WORKLOADS)
     parser.add_argument("--scenario", action="append", choices=all_scenarios(), help="for the part heavy")
     parser.add_argument("--target", action="append", choices=TARGETS, help="for the part targets")
-    parser.add_argument("--contender", action="append", choices=["ceiling", "stock", "built-in", "podberth"])
+    parser.add_argument(
+        "--contender", action="append", choices=["ceiling", "stock", "built-in", "podberth", "podberth-webhook"]
+    )
+    parser.add_argument("--contested", action="append", choices=CONTESTED, help="for the part contention")
     parser.set_defaults(lifelike=False)
     return parser
 

@@ -1,6 +1,6 @@
 .PHONY: bench bench-targets
 
-BENCH_PARTS ?= engine updates snapshot evictions start take-over heavy race large lifelike
+BENCH_PARTS ?= engine updates snapshot evictions webhook contention start take-over heavy race large lifelike
 # etcd in memory where there is such a folder: the disk is not what is measured.
 BENCH := $(if $(wildcard /dev/shm),TMPDIR=/dev/shm) $(BIN)/python -m benchmarks
 

@@ -18,7 +18,7 @@ from scheduler.kube.api import MERGE_PATCH
 from scheduler.kube.client import Client
 from scheduler.kube.credentials import Credentials
 from scheduler.kube.watch import LineSplitter
-from scheduler.sandbox.control_plane import ETCD_URL, ControlPlane
+from scheduler.sandbox.control_plane import ETCD_URL, ControlPlane, free_port
 from scheduler.sandbox.programs import kubernetes_programs
 
 PODS = "/api/v1/namespaces/default/pods"
@@ -102,13 +102,19 @@ class Bench:
                         version = max(version, event.object.metadata.resource_version, key=int)
                         yield event.object
 
+    async def until_logged(self, child, event):
+        while f'"{event}"'.encode() not in child.log.read_bytes():
+            child.ensure_running()
+            await asyncio.sleep(0.02)
+
     async def count(self, path):
         page = json.loads(await self.api.request("GET", f"{path}?limit=1", timeout=60))
         return len(page["items"]) + page["metadata"].get("remainingItemCount", 0)
 
     def reset(self, *resources):
         """Drop the last heat's objects straight from etcd, which is far quicker than deleting them."""
-        for prefix in ("pods/default/", "events/", "leases/default/", *(f"{it}/" for it in resources)):
+        resources += ("pods/default", "events", "leases/default", "validatingwebhookconfigurations")
+        for prefix in (f"{it}/" for it in resources):
             argv = [
                 self.plane.programs / "etcdctl",
                 f"--endpoints={ETCD_URL}",
@@ -130,8 +136,17 @@ class Bench:
 
     def _command(self, contender, elect):
         kubeconfig, programs = self.kubeconfig, self.plane.programs
-        if contender == "podberth":
-            return [sys.executable, "-m", "scheduler", "run", f"--kubeconfig={kubeconfig}", "--listen=127.0.0.1:0"]
+        if contender.startswith("podberth"):
+            flags = [f"--kubeconfig={kubeconfig}", "--listen=127.0.0.1:0"]
+            flags += [f"--webhook-url=https://127.0.0.1:{free_port()}"] if contender == "podberth-webhook" else []
+            return [sys.executable, "-m", "scheduler", "run", *flags]
+        if contender == "shipped":  # The cluster's own kube-scheduler, with its rate limit.
+            return [
+                programs / "kube-scheduler",
+                f"--kubeconfig={kubeconfig}",
+                "--secure-port=0",
+                "--leader-elect=false",
+            ]
         if contender == "built-in":
             return [
                 programs / "kube-controller-manager",

@@ -24,7 +24,11 @@ OWN_FIGURES = {"podberth's CPU a pod, ms": "cpu_ms_per_pod", "podberth's last Bi
 # Shown for each contender.
 FIGURES = {
     "Seconds": "seconds",
+    "Milliseconds": "milliseconds",
     "Microseconds": "microseconds",
+    "Refused": "refused",
+    "Places unused": "unused",
+    "podberth's share": "our_share",
     "API server's CPU, s": "server_cpu_s",
     "API server allocates, MiB": "server_allocated_mb",
 }
@@ -43,7 +47,9 @@ def draw_chart():
 
 
 def _backlog_table(rows):
-    contenders = [who for who in ("podberth", "stock", "ceiling") if (who,) in distinct(rows, "contender")]
+    contenders = [
+        who for who in ("podberth", "podberth-webhook", "stock", "ceiling") if (who,) in distinct(rows, "contender")
+    ]
     lines = [
         [
             f"`{workload}`",

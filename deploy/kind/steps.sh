@@ -24,7 +24,9 @@ scale() { kubectl --namespace podberth scale deployment/podberth --replicas "$1"
 
 run_tests() {
     # Each test starts a podberth of its own, with the flags that it needs. The installed one would race it.
-    trap 'scale 2' EXIT
+    local policy=tests/e2e/support/no-built-in-evictions.yaml
+    trap "scale 2; kubectl delete --filename $policy" EXIT
+    kubectl apply --filename $policy
     scale 0
     kubectl --namespace podberth wait pods --selector app.kubernetes.io/name=podberth --for=delete --timeout=2m
     kubectl delete pod sample --ignore-not-found

@@ -36,7 +36,8 @@ class _View:
 
     def print(self, board: Board, warnings: list[str]) -> None:
         if self.as_json:
-            render.print_json(evictions_document(board, self.chosen(board)[0]) | {"warnings": warnings})
+            entries, _ = self.chosen(board)
+            render.print_json(evictions_document(board, entries) | {"warnings": [*warnings, *board.warnings(entries)]})
         else:
             render.show(*self.lines(board))
 
@@ -49,6 +50,7 @@ class _View:
             )
         else:
             yield from entry_table(entries, wide=self.wide, with_namespaces=not self.namespace)
+        yield from (render.cell(f"{text[0].upper()}{text[1:]}.", "yellow") for text in board.warnings(entries))
         if elsewhere:
             yield render.cell(f"Other namespaces have {elsewhere:,}: see -A.", "dim")
 

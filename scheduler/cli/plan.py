@@ -10,9 +10,11 @@ from scheduler.cli import options, render
 from scheduler.cli.flags import with_flags
 from scheduler.cli.forecast_view import show_forecast
 from scheduler.cli.forecasting import ForecastFlags, planning
+from scheduler.commands.evictions.evictors import hold_notes
 from scheduler.commands.plan import chosen_nodes, editing, plan_document
 from scheduler.forecast.change import Change
 from scheduler.model.errors import UserError
+from scheduler.model.lease import Lease
 
 
 @with_flags(ForecastFlags)
@@ -42,9 +44,11 @@ def plan(
     nodes = chosen_nodes(forecaster, names or (), wanted) if edit else []
     with planning(forecaster):
         forecast = forecaster.ask(editing(nodes, edit))
+    evicted = [it.pod for it in forecast.impacts if it.taint]
+    notes = list(hold_notes(forecaster.cluster.records(Lease), evicted, snapshot.sources.moment.api_now))
 
     if flags.as_json:
-        render.print_json(plan_document(forecast, snapshot.sources.warnings))
+        render.print_json(plan_document(forecast, [*snapshot.sources.warnings, *notes]))
     else:
         render.show(f"Cluster: {snapshot.sources.origin}")
         if edit:
@@ -53,6 +57,7 @@ def plan(
             render.show(f"Apply {render.few(applied)}")
         if not (edit or forecast.impacts or forecast.placements or forecast.superseded):
             render.show("The manifests add, move and remove no pod.")
+        render.show(*(f"{note}." for note in notes))
         show_forecast(forecast, flags.wide)
     raise typer.Exit(1 if forecast.harms or (strict and forecast.unchecked) else 0)
 

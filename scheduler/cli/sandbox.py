@@ -25,13 +25,15 @@ KubeVersion = Annotated[
 
 
 def demo(kube_version: KubeVersion = None) -> None:
-    """Play five scenarios on a real, local control plane, and check how they end."""
+    """Play six scenarios on a real, local control plane, and check how they end."""
     with _session() as (console, narrator, stack):
         from scheduler.sandbox.control_plane import ControlPlane
         from scheduler.sandbox.demo.scenarios import SCENARIOS
         from scheduler.sandbox.demo.stage import Stage
 
-        plane = _start_plane(ControlPlane(version=kube_version), narrator, stack)
+        plane = _start_plane(
+            ControlPlane(version=kube_version, stock_scheduler=True, builtin_taint_eviction=True), narrator, stack
+        )
         passed = 0
         for number, (flags, scenarios) in enumerate(SCENARIOS.items(), 1):
             podberth = _start_podberth(plane, flags, narrator, f"podberth-{number}")
@@ -133,6 +135,8 @@ def _start_podberth(
     with narrator.progress(shlex.join(["Starting", "podberth", "run", *flags])):
         podberth = PodberthProcess(plane.processes, plane.kubeconfig, flags, name=name)
         podberth.wait_until_ready()
+        if webhook:
+            podberth.wait_for_log("webhook called")
     return podberth
 
 

@@ -1,15 +1,15 @@
 """`podberth pause` and `podberth resume`: both only write annotations of podberth's Lease."""
 
 import asyncio
-import time
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
 
-from scheduler.commands.evictions.builtin_controller import builtin_controller_age
 from scheduler.commands.evictions.due import Entry, State, entry_document, hold_document
+from scheduler.commands.evictions.evictors import acting_leader, builtin_controller_age, why_not_alone
 from scheduler.commands.evictions.live import look
 from scheduler.eviction.holds import BRAKE, PAUSED, RESUMED, HoldState, Pause, Resume, api_time, encode
+from scheduler.eviction.scope import Evict
 from scheduler.kube.api import MERGE_PATCH, Api, KubeError, Refused
 from scheduler.kube.lease import LeaseSettings
 from scheduler.kube.listing import list_batches
@@ -17,7 +17,7 @@ from scheduler.model.errors import UserError
 from scheduler.model.kinds import POD
 from scheduler.model.lease import LEASE, Lease
 from scheduler.service.fresh_reads import FRESH_SECONDS
-from scheduler.snapshot.leases import find_leases, is_held
+from scheduler.snapshot.leases import find_leases, is_held, server_now
 from scheduler.snapshot.reads import decode_object
 
 _TRIES = 10  # A renewal can come between a read of the Lease and our write.
@@ -95,7 +95,7 @@ async def pause(api: Api, query: LeaseQuery, reason: str) -> PauseResult:
         )
     if changed := state.pause is None:
         lease = await _annotate(api, lease, {PAUSED: encode(Pause(user, _server_time(api), reason))})
-    built_in, _ = await asyncio.gather(_built_in_warnings(api), asyncio.sleep(FRESH_SECONDS))
+    built_in, _ = await asyncio.gather(_built_in_warnings(api, lease), asyncio.sleep(FRESH_SECONDS))
     return PauseResult(lease, HoldState.read(lease.annotations).pause, changed, warnings + built_in)
 
 
@@ -105,7 +105,7 @@ async def plan_resume(api: Api, query: LeaseQuery) -> ResumePlan:
     if not state.describe():
         return ResumePlan(lease, [], [], [], 0, None, [])
     (board, warnings), preemptors, built_in = await asyncio.gather(
-        look(api, with_leases=False), _preemptors(api, state), _built_in_warnings(api)
+        look(api, with_leases=False), _preemptors(api, state), _built_in_warnings(api, lease)
     )
     board.put(lease)
     entries = [entry for entry in board.entries() if entry.state is not State.TERMINATING and not entry.device]
@@ -150,7 +150,7 @@ def _path(lease: Lease) -> str:
 
 
 def _server_time(api: Api) -> datetime:
-    return api_time(time.monotonic() - api.server_offset())
+    return api_time(server_now(api))
 
 
 async def _user_name(api: Api) -> str:
@@ -170,14 +170,25 @@ async def _preemptors(api: Api, state: HoldState) -> list[str]:
     return [pod.key for pod in waiting if pod.nominated_node and pod.shape.scheduler_name in names]
 
 
-async def _built_in_warnings(api: Api) -> list[str]:
+async def _built_in_warnings(api: Api, lease: Lease) -> list[str]:
+    leader = acting_leader(lease, server_now(api))
+    why = why_not_alone(leader)
+    if leader and not why and leader.evict is Evict.ALL:
+        return []
     try:
         age = await builtin_controller_age(api)
     except KubeError as fault:
-        return [f"could not check for the built-in taint controller, which pause and the brake cannot hold: {fault}"]
-    if age is None:
-        return []
+        seen = f"may be at work ({fault})"
+    else:
+        if age is None and not (leader and leader.webhook_called is False):
+            return []
+        seen = "may be on" if age is None else f"is at work (its last Event is {age:.0f} s old)"
+    if leader and not why:
+        whose = "other schedulers' pods" if leader.evict.deletes else "any pod"
+        return [
+            f"with --evict {leader.evict}, a pause or the brake does not keep the built-in taint controller off {whose}"
+        ]
     return [
-        f"the built-in taint controller is at work (its last Event is {age:.0f} s old). Pause and the brake cannot "
-        "hold it: only removing the taint stops it"
+        f"the built-in taint controller {seen}. Pause and the brake cannot hold it, since {why}: "
+        "only removing the taint stops it"
     ]

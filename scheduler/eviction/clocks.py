@@ -14,6 +14,10 @@ class Moment(NamedTuple):
     now: float  # Monotonic.
     server_offset: float  # Added to an API time, it gives a monotonic one.
 
+    @property
+    def api_now(self) -> float:
+        return self.now - self.server_offset
+
     def no_later_than(self, api_time: float | None) -> float:
         """The latest that something can have happened, which the API dates to that whole second."""
         return self.now if api_time is None else min(self.now, api_time + 1 + self.server_offset)

@@ -96,6 +96,21 @@ class Bookings(dict[str, Booking]):
         self._drop(uid)
         return True
 
+    def release_followers(self, unbooked: Pod) -> None:
+        """Take back the bookings whose required affinity this pod alone had met."""
+        cluster = self._cluster
+        for booking in list(self._attracted.values()):
+            pod, row = booking.pod, cluster.nodes.rows.get(booking.node.name)
+            asks = any(
+                cluster.index.covers(term.pods, unbooked.namespace, unbooked.labels) for term in pod.shape.affinity
+            )
+            if asks and row is not None and pod.uid in self._attracted:
+                with Trial(cluster) as trial:
+                    trial.take_out(cluster.placed[pod.uid])
+                    is_met = Contention(cluster, pod, self._state.schedulers.profile_of(pod)).rules_admit(row)
+                if not is_met:
+                    self.release(booking, booking.decided_at, failed=False)
+
     def wake_when_bound(self, rejected: Pod) -> None:
         """A pod whose Binding is on its way cannot be a victim yet. Have `rejected` look again once it is bound."""
         if self and self._state.may_preempt(rejected):
@@ -128,7 +143,7 @@ class Bookings(dict[str, Booking]):
                 self._state.nominations.nominate(booking.pod, booking.node.name)
             self._queue.readmit(booking.queued)
         for pod in {booking.pod.labels: booking.pod for booking in booked.bookings}.values():
-            self._release_followers(pod)
+            self.release_followers(pod)
 
     def _add(self, queued: QueuedPod, assignment: Assignment, now: float) -> Booking:
         uid = queued.pod.uid
@@ -144,7 +159,7 @@ class Bookings(dict[str, Booking]):
         self.roll_back_gang_of(uid)
         self._count_in_gang(uid, booked=False)
         if uid not in self._cluster.placed:
-            self._release_followers(pod)
+            self.release_followers(pod)
 
     def _unbook(self, uid: str) -> None:
         del self[uid]
@@ -155,21 +170,6 @@ class Bookings(dict[str, Booking]):
     def _end_cancellable(self, uid: str) -> None:
         self._state.victims.cancellable.pop(uid, None)
         self._attracted.pop(uid, None)
-
-    def _release_followers(self, unbooked: Pod) -> None:
-        """Take back the bookings whose required affinity this pod alone had met."""
-        cluster = self._cluster
-        for booking in list(self._attracted.values()):
-            pod, row = booking.pod, cluster.nodes.rows.get(booking.node.name)
-            asks = any(
-                cluster.index.covers(term.pods, unbooked.namespace, unbooked.labels) for term in pod.shape.affinity
-            )
-            if asks and row is not None and pod.uid in self._attracted:
-                with Trial(cluster) as trial:
-                    trial.take_out(cluster.placed[pod.uid])
-                    is_met = Contention(cluster, pod, self._state.schedulers.profile_of(pod)).rules_admit(row)
-                if not is_met:
-                    self.release(booking, booking.decided_at, failed=False)
 
     def _close(self, booked: GangBooking, *, committed: bool) -> None:
         del self._open[booked.gang]

@@ -27,4 +27,8 @@ async def find_leases(api: Api, name: str, namespace: str) -> list[Lease]:
 
 
 def is_held(api: Api, lease: Lease) -> bool:
-    return time.monotonic() - api.server_offset() < lease.held_until
+    return server_now(api) < lease.held_until
+
+
+def server_now(api: Api) -> float:
+    return time.monotonic() - api.server_offset()

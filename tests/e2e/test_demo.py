@@ -79,6 +79,7 @@ def test_the_demo_plays_every_scenario_says_why_and_cleans_up(start):
     assert "prod waits: 0/3 nodes are available" in demo.output
     assert "pinned was evicted from plain for retired=true:NoExecute" in demo.output
     assert "the brake holds the rest" in demo.output
+    assert "the node never had two pods, and the schedulers took turns" in demo.output
     assert not alive(started)
     assert not list(demo.temporary.iterdir())
 

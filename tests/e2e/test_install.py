@@ -91,11 +91,11 @@ def test_the_chart_installs_upgrades_past_dead_nodes_and_leaves_nothing(cluster,
     eventually(lambda: doctor(cluster.kubeconfig)["rollout"]["status"] == "ok", "doctor to see the rollout end")
 
     def what_is_left():
-        kinds = "clusterroles,clusterrolebindings,priorityclasses,flowschemas,leases"
+        kinds = "clusterroles,clusterrolebindings,priorityclasses,flowschemas,leases,validatingwebhookconfigurations"
         names = run_tool("kubectl", cluster.kubeconfig, "get", kinds, "-oname", "-n", namespace).split()
         return [name for name in names if "/podberth" in name]
 
-    assert len(what_is_left()) == 6
+    assert len(what_is_left()) == 7
     helm("uninstall")
     assert what_is_left() == []
 

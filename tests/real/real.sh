@@ -18,22 +18,29 @@ install_packages() {
     fi
 }
 
-# Sets `tag` and `archive`. The tag follows the sources, so that only a changed image is built and rolled out.
+# build_image FOLDER TAG: of the sources there, into .tools/TAG.tar.
 build_image() {
-    tag=real-$(find Dockerfile pyproject.toml requirements/image.txt scheduler -type f ! -name '*.pyc' | sort |
-        xargs sha256sum | sha256sum | cut -c -12)
-    archive=.tools/$tag.tar
+    local archive=.tools/$2.tar
     [[ ! -e $archive ]] || return 0
-    rm -f .tools/real-*.tar*
-    deploy/build-without-docker.sh "localhost/podberth:$tag"
-    buildah push "localhost/podberth:$tag" "docker-archive:$archive.part:podberth:$tag"
-    buildah rmi "localhost/podberth:$tag"
+    rm -f ".tools/${2%%-*}"-*.tar*
+    "$1/deploy/build-without-docker.sh" "localhost/podberth:$2"
+    buildah push "localhost/podberth:$2" "docker-archive:$archive.part:podberth:$2"
+    buildah rmi "localhost/podberth:$2"
     mv "$archive.part" "$archive"
+}
+
+# A test upgrades from the last release, with its own chart and image.
+load_last_release() {
+    export LAST_RELEASE=2a17b43
+    mkdir -p ".tools/$LAST_RELEASE"
+    git archive "$LAST_RELEASE" | tar --extract --directory ".tools/$LAST_RELEASE"
+    build_image ".tools/$LAST_RELEASE" "release-$LAST_RELEASE"
+    $cluster load ".tools/release-$LAST_RELEASE.tar"
 }
 
 up() {
     [[ -e $STATE ]] || $cluster up
-    $cluster load "$archive"
+    $cluster load ".tools/$tag.tar"
     $cluster exec deploy/kind/steps.sh install "$tag"
 }
 
@@ -44,6 +51,7 @@ run_tests() {
     local status=0
     if [[ ${SUITES:=e2e real} == *e2e* ]]; then $cluster exec deploy/kind/steps.sh test "$@" || status=$?; fi
     if [[ $SUITES == *real* ]]; then
+        load_last_release
         $cluster exec env "PODBERTH_TEST_KUBECONFIG=$STATE/pki/admin.kubeconfig" "$BIN/pytest" tests/real "$@" || status=$?
     fi
     return "$status"
@@ -61,7 +69,10 @@ install_packages
 servers=$("$BIN/python" -c 'from scheduler.sandbox.programs import kubernetes_programs; print(kubernetes_programs())')
 tools=$("$BIN/python" -m deploy.tools helm prometheus)
 PATH=$servers:$PATH:$tools
-build_image
+# The tag follows the sources, so that only a changed image is built and rolled out.
+tag=real-$(find Dockerfile pyproject.toml requirements/image.txt scheduler -type f ! -name '*.pyc' | sort |
+    xargs sha256sum | sha256sum | cut -c -12)
+build_image . "$tag"
 
 case $1 in
 up) up && printf '\nTo use the cluster:\n\n  STATE=%q %s exec kubectl get pods -A\n' "$STATE" "$cluster" ;;

@@ -2,10 +2,11 @@
 
 import http.client
 import json
+import os
 
 from deploy.render import CHART
 from tests.e2e.support.cluster import condition
-from tests.e2e.support.podberth import doctor, read_metric
+from tests.e2e.support.podberth import doctor, read_metric, run_command
 from tests.e2e.support.tools import run_tool
 from tests.e2e.support.waiting import eventually
 
@@ -29,6 +30,24 @@ class Release:
             self._helm("upgrade", NAME, CHART, "--reset-values", "--values=-", "--wait", stdin=self._values)
         self.wait_until_settled()
 
+    def uninstall(self):
+        self._helm("uninstall", NAME, "--wait")
+        eventually(lambda: not self._cluster.core.list_namespaced_pod(NAMESPACE).items, "the replicas to go", 60)
+
+    def install_last_release(self):
+        release = os.environ["LAST_RELEASE"]
+        chart, image = CHART.parents[1] / ".tools" / release / "deploy/chart", f"--set=image.tag=release-{release}"
+        self._helm("install", NAME, chart, "--values=-", image, "--wait", stdin=self._values)
+        eventually(self.leader, "a leader")
+
+    def upgrade_to_this_one(self):
+        self.upgrade(f"image.tag={json.loads(self._values)['image']['tag']}")
+
+    def forget_the_brake(self):
+        """The nodes that earlier tests have cleared would count against it."""
+        for arguments in (["pause"], ["resume", "--yes"]):
+            assert run_command(*arguments, kubeconfig=self._cluster.kubeconfig).returncode == 0
+
     def replicas(self):
         """The pods that are not terminating."""
         pods = self._cluster.core.list_namespaced_pod(NAMESPACE, label_selector="app.kubernetes.io/name=podberth").items
@@ -47,9 +66,11 @@ class Release:
     def wait_until_settled(self):
         def is_settled():
             ready = [is_ready(pod) for pod in self.replicas()]
-            return ready == [True, True] and (leader := self.leader()) and self.metric("podberth_leader", leader)
+            return (
+                ready == [True, True] and (leader := self.leader()) and self.metric("podberth_webhook_called", leader)
+            )
 
-        eventually(is_settled, "two ready replicas, and a leader", 120)
+        eventually(is_settled, "two ready replicas, and a leader whose webhook is called", 120)
 
     def logged(self, event, replica=None):
         """By default the leader's entries. A line that is not JSON fails the test."""

@@ -1,4 +1,4 @@
-"""Holds the first two promises at every step. It sees the store, the wire and which pods are booked where."""
+"""Holds the promises of safety at every step. It sees the store, the wire and which pods are booked where."""
 
 import math
 from collections import defaultdict
@@ -8,6 +8,7 @@ from tests.simulation import rules, topology
 from tests.simulation.broken import hold
 from tests.simulation.holds_checker import HoldsChecker
 from tests.simulation.objects import NOT_READY, condition, host_of, is_finished, name_of, uid_of
+from tests.simulation.review_checker import ReviewChecker
 from tests.simulation.volume_checker import VolumeChecker
 
 GONE_FOR = 1.0  # How long a taint may have been gone when a delete is sent for it.
@@ -31,8 +32,10 @@ class Checker:
         self._store = store
         self._settings = settings
         self._volumes, self._holds = VolumeChecker(store), HoldsChecker(store, settings)
+        self._reviews = ReviewChecker(store, settings, self._sent_to)
         self._node_states = defaultdict(list)
-        self._created, self._arrived = {}, {}  # Marks, by pod UID.
+        self._pods = {}  # The last version of each, by UID.
+        self._arrived = {}  # Marks, by pod UID.
         self._bindings = defaultdict(lambda: defaultdict(list))  # By sender, then node.
         self._last_bound = 0  # The version of the last Binding stored.
         self._bound_at_release = 0
@@ -71,13 +74,21 @@ class Checker:
         """The rules that look beyond one node are judged at the decision, and not again at the Binding."""
         pods, nodes = link.seen["pods"], {name_of(node): node for node in link.seen["nodes"].values()}
         placed = defaultdict(list)
-        for uid, pod in pods.items():
+        # Another scheduler's pod can be booked before the watch has shown it.
+        for uid, pod in ({uid: self._pods[uid] for uid in hosts} | pods).items():
             if uid not in new:
                 placed[host_of(pod) or hosts.get(uid)].append(pod)
         for uid in new:
+            self._reviews.booked_at[link, uid] = self._store.loop.now
             why = topology.objection(pods[uid], nodes[hosts[uid]], nodes, placed)
             hold(not why, f"{link} booked {name_of(pods[uid])} on {hosts[uid]}, but {why}")
             placed[hosts[uid]].append(pods[uid])
+
+    def on_review(self, replica, write):
+        self._reviews.on_review(replica, write)
+
+    def on_answer(self, replica, write, response):
+        self._reviews.on_answer(replica, write, response)
 
     def on_unsent(self, call):
         """It found no connection, but its sender meant it. That also counts as a gang's first Binding."""
@@ -112,23 +123,24 @@ class Checker:
         hold(not (why := rules.node_objection(pod, node)), f"{call}, but {why}")
         self._volumes.on_binding(call, pod, node)
         hold(link.seen_version["pods"] >= self._inherited.get(link.name, 0), f"{call} before it had caught up")
-        ours = {
-            each.body["metadata"]["uid"] for each in self._bindings[link][where] if each.in_flight or each.status == 200
-        }
+        ours, admitted = self._sent_to(link, where), self._reviews.admitted_to(link, where)
         neighbours = [
             other
             for uid, other in pods.items()
-            if other is not pod and (host_of(other) == where or (uid in ours and rules.awaits_node(other)))
+            if other is not pod
+            and (host_of(other) == where or uid in admitted or (uid in ours and rules.awaits_node(other)))
         ]
         hold(not rules.lacks_room(pod, node, neighbours), f"{call} overfills it: {[*map(name_of, neighbours)]}")
         for other in neighbours:
-            # Rules between pods are judged at the decision. Of another's pod, we know that much only if it came first.
-            known = uid_of(other) in ours or self._arrived[uid_of(other)].version < self._created[uid_of(pod)].version
-            hold(not (known and rules.clash(pod, other)), f"{call}, where it clashes with {name_of(other)}")
+            hold(not rules.clash(pod, other), f"{call}, where it clashes with {name_of(other)}")
 
         if (gang := rules.gang_of(pod)) and gang not in self._gangs_begun:
             self._gangs_begun.add(gang)
             self._check_gang(call, pod, list(pods.values()))
+
+    def _sent_to(self, link, where):
+        calls = self._bindings[link][where]
+        return {each.body["metadata"]["uid"] for each in calls if each.in_flight or each.status == 200}
 
     def _check_gang(self, call, pod, pods):
         """No first Binding unless the whole minimum is there, and has room."""
@@ -195,10 +207,9 @@ class Checker:
         states.append(NodeState(change.at, [(taint, running.get(rules.clock_of(taint), now)) for taint in taints]))
 
     def _on_pod(self, change):
-        if change.new:
-            self._created.setdefault(uid_of(change.new), Mark(change.at, change.version))
-            if host_of(change.new):
-                self._arrived.setdefault(uid_of(change.new), Mark(change.at, change.version))
+        self._pods[uid_of(change.new or change.old)] = change.new or change.old
+        if change.new and host_of(change.new):
+            self._arrived.setdefault(uid_of(change.new), Mark(change.at, change.version))
 
     def _on_lease(self, change):
         before, after = (lease["spec"]["holderIdentity"] if lease else "" for lease in (change.old, change.new))

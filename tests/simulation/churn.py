@@ -40,6 +40,7 @@ class Churn:
         self._spread_odds = self._rng.choice((0, 0.5))
         self._topology_keys = self._rng.choice(((HOST,), (HOST, "zone")))
         self._pause_odds = self._rng.choice((0, 0, 0.04))
+        self._foreign_odds = 0.4 if world.second_scheduler else 0.12
         self.storage = storage.Storage(world)
         self.storage.refusal_odds = 0.2
         self.node_edits = [self.toggle_taint] * 5 + [self.swap_failure, self.renew_taints, self.relabel, self.beat]
@@ -78,6 +79,8 @@ class Churn:
 
     def end(self):
         self.storage.refusal_odds = 0
+        if self._world.second_scheduler:
+            self._world.second_scheduler.failure_odds = 0
         self.allow_disruptions(1000)
 
     def pause(self):
@@ -247,7 +250,7 @@ class Churn:
             spec |= storage.mounting(self.storage.some_claim())
         if rng.random() < 0.25:
             spec["nodeSelector"] = {"zone": rng.choice(ZONES)}
-        if rng.random() < 0.12:
+        if rng.random() < self._foreign_odds:
             spec["schedulerName"] = "default-scheduler"
         if (roll := rng.random()) < 0.12:
             spec["nodeName"] = rng.choice(NODE_NAMES)

@@ -20,6 +20,10 @@ class Faults:
         self._meddling = rng.choice((0, 0.2, 0.5))
         kinds = [self.cut_watch, self.silence_watch, self.lag_watch, self.expire_watch, self.outage]
         kinds += [self.step_server_clock, self.step_own_clock, self.pause, self.crash, self.shut_down]
+        kinds += [self.block_reviews] if world.settings.webhook else []
+        self._review_odds = rng.choice((0, 0, 0.2)) if world.settings.webhook else 0
+        self._unreachable_until = {}  # By replica: the API server cannot call it.
+        world.admission.delay = self._review_delay
         self._kinds = rng.sample(kinds, rng.randint(2, len(kinds))) + [self.pause] * (replicas > 1)
         world.meddle = self._meddle
         self.replace_replicas()
@@ -51,6 +55,7 @@ class Faults:
         replica.link.break_watches(self._resource(), silently=True)
 
     def lag_watch(self, replica):
+        replica.link.troubled_at = self._world.loop.now
         replica.link.lag[self._resource()] = self._rng.choice((0, 0.5, 3, 15, 60))
 
     def expire_watch(self, replica):
@@ -62,6 +67,9 @@ class Faults:
         self._outages[replica.link] = (self._world.loop.now + self._rng.uniform(1, 22), fate)
         if self._rng.random() < 0.5:
             replica.link.break_watches(silently=fate is not Fate.NO_CONNECTION)
+
+    def block_reviews(self, replica):
+        self._unreachable_until[replica] = self._world.loop.now + self._rng.uniform(1, 22)
 
     def step_server_clock(self, replica):
         self._world.store.step_clock(self._rng.choice((-3600, -7.3, 4.6, 3600)))
@@ -79,6 +87,13 @@ class Faults:
     def shut_down(self, replica):
         replica.service.stop()
         replica.task.add_done_callback(lambda task: self._world.loop.outside(1, self.replace_replicas))
+
+    def _review_delay(self, replica):
+        if not self._over and self._world.loop.now < self._unreachable_until.get(replica, 0):
+            return None
+        if not self._over and self._rng.random() < self._review_odds:
+            return self._rng.choice((None, 0.5, 1.9, 3, 15))
+        return 0.001 + self._rng.random() * self._world.latency
 
     def _resource(self):
         return self._rng.choice(("pods", "nodes") * 3 + (CLAIMS, VOLUMES))

@@ -8,7 +8,8 @@ from scheduler.eviction.scope import Evict
 from scheduler.placement.preemption.victims import Preempt
 from tests.simulation.churn import Churn
 from tests.simulation.faults import Faults
-from tests.simulation.world import LEASE, World
+from tests.simulation.stock import BuiltInController, SecondScheduler
+from tests.simulation.world import LEASE, WEBHOOK, World
 
 # A Binding in doubt holds its room for 90 s. The pod may then land where it is tolerated for 20 s, and be paced.
 CALM_SECONDS = 150.0
@@ -28,8 +29,16 @@ def play(seed, trace=None):
         "preempt": rng.choice((Preempt.OWN, Preempt.OWN, Preempt.ALL, Preempt.EXPENDABLE, Preempt.OFF)),
         "evict_brake": rng.choice((None, None, BrakeLimit(1), BrakeLimit(2))) if elects else None,
     }
+    sharing = Random(f"sharing {seed}")
+    is_shared = sharing.random() < 0.7
+    settings["webhook"] = WEBHOOK if is_shared and sharing.random() < 0.8 else None
     with World(seed, trace=trace, **settings) as world:
         world.note(settings)
+        if is_shared:
+            world.second_scheduler = SecondScheduler(world, lag=sharing.choice((0.003, 0.2, 2)))
+            world.second_scheduler.failure_odds = sharing.choice((0, 0.2))
+        if is_shared and sharing.random() < 0.6:
+            BuiltInController(world)
         try:
             _play(world, replicas=rng.randint(1, 2) if elects else 1)
         except Exception as failure:

@@ -12,6 +12,7 @@ import msgspec
 from scheduler.kube.api import JSON, REQUEST_TIMEOUT, NotSent, Refused, Unreachable
 from scheduler.kube.client import CONNECT_TIMEOUT
 from scheduler.kube.clock import ServerClock
+from tests.simulation.admission import Write
 from tests.simulation.objects import edited, uid_of
 from tests.simulation.server import Call, is_selected, parse, view_of
 
@@ -58,6 +59,8 @@ class _Watch:
 class Link:
     def __init__(self, world, name, clock):
         self.name = name
+        self.troubled_at = self.reached_at = -math.inf  # Its last fault, and its last request that was answered.
+        self._listed = set()  # The resources whose list it has been sent, and has not yet watched from.
         self.fate = lambda call: Fate.FINE
         self.lag = defaultdict(float)  # By resource: how old a change is before a watch sends it.
         self.lateness = lambda: world.rng.choice((1, 25, LONGEST_FLIGHT)) * world.rng.uniform(0.5, 1)
@@ -75,7 +78,11 @@ class Link:
     def __str__(self):
         return self.name
 
+    def is_listing(self, resource):
+        return resource in self._listed
+
     def break_watches(self, resource=None, *, silently=False):
+        self.troubled_at = self._loop.now
         for watch in self._watches:
             if resource in (None, watch.resource):
                 watch.silent, watch.cut = watch.silent or silently, not silently
@@ -89,7 +96,11 @@ class Link:
 
     async def request(self, method, path, body=None, *, content_type=JSON, timeout=REQUEST_TIMEOUT, send_within=None):
         call = Call(self, method, *parse(path), body and msgspec.json.decode(msgspec.json.encode(body)))
-        fate = Fate.NO_CONNECTION if self.dead else self.fate(call)
+        fate = self._fate_of(call)
+        if call.action == "binding" and "dryRun" in call.query:
+            return await self._dry_run(call, fate)
+        if method == "GET" and "limit" in call.query:
+            self._listed.add(call.resource)
         patience = min(send_within or CONNECT_TIMEOUT, timeout)
         connecting = self._rng.uniform(0, 5) if fate is Fate.SLOW_CONNECTION else 0
         if fate is Fate.NO_CONNECTION or connecting > patience:
@@ -107,6 +118,7 @@ class Link:
         self._note_date(date)
         if isinstance(outcome, Exception):
             raise outcome
+        self.reached_at = self._loop.now
         if call.resource == "leases":
             leases = filter(None, (self.seen_lease, msgspec.json.decode(outcome)))
             self.seen_lease = max(leases, key=lambda lease: int(lease["metadata"]["resourceVersion"]))
@@ -116,10 +128,26 @@ class Link:
         resource, _, _, query = parse(path)
         return self._watch(resource, query, timeout) if "watch" in query else self._cached_list(resource, query)
 
+    def _fate_of(self, call):
+        fate = Fate.NO_CONNECTION if self.dead else self.fate(call)
+        if fate is not Fate.FINE:
+            self.troubled_at = self._loop.now
+        return fate
+
+    async def _dry_run(self, call, fate):
+        """podberth's proof that its webhook is called. Nothing is stored."""
+        await asyncio.sleep(self._latency())
+        if fate is not Fate.FINE:
+            raise Unreachable("no reply in time")
+        reviewed = self._loop.create_future()
+        self._world.admission.ask(Write("Binding", call.body, dry_run=True), lambda _: _settle(reviewed, None))
+        await reviewed
+        raise Refused(404, f'pods "{call.name}" not found')
+
     async def _cached_list(self, resource, query):
         assert query["resourceVersion"] == "0"
         await asyncio.sleep(self._latency())
-        fate = self.fate(Call(self, "GET", resource, "", "", query, None))
+        fate = self._fate_of(Call(self, "GET", resource, "", "", query, None))
         self._note_date(int(self._store.wall()))
         body = msgspec.json.encode(self._world.server.cached_list(resource, query, self._world.cache_age))
         yield b""
@@ -131,7 +159,7 @@ class Link:
     async def _watch(self, resource, query, timeout):
         version, store, began = int(query["resourceVersion"]), self._store, self._loop.now
         self._note_list(resource, version, query)
-        fate = Fate.NO_CONNECTION if self.dead else self.fate(Call(self, "WATCH", resource, "", "", query, None))
+        fate = self._fate_of(Call(self, "WATCH", resource, "", "", query, None))
         await asyncio.sleep(self._latency())
         if fate in _REFUSALS:
             raise Refused(*_REFUSALS[fate])
@@ -227,6 +255,7 @@ class Link:
     def _note_list(self, resource, version, query):
         """A watch from a version that no watch reached shows that a list has taken effect."""
         view = view_of(resource, query)
+        self._listed.discard(resource)
         if version != self.seen_version[view]:
             items = self._world.server.snapshots[resource, version]
             self.seen[view] = {uid_of(item): item for item in items if is_selected(item, query)}

@@ -115,6 +115,10 @@ class Server:
         return {"metadata": {"resourceVersion": str(version)}, "items": listed}
 
     def _list(self, call):
+        if (selector := call.query.get("fieldSelector", "")).startswith("spec.nodeName="):
+            node_name, rest = selector.removeprefix("spec.nodeName=").split(",", 1)
+            pods = [pod for pod in self.store.pods.values() if host_of(pod) == node_name]
+            return {"items": [pod for pod in pods if is_selected(pod, {"fieldSelector": rest})]}
         version, start = map(int, call.query.get("continue", f"{self.store.version}/0").split("/"))
         if version < self.store.compacted:
             raise Refused(410, "the provided continue parameter is too old")

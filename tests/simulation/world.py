@@ -12,8 +12,9 @@ from scheduler.kube.clock import Clock
 from scheduler.kube.lease import LeaseSettings
 from scheduler.placement.profile import DEFAULT_PROFILE
 from scheduler.service.service import Service
-from scheduler.service.settings import Settings
+from scheduler.service.settings import Settings, WebhookSettings
 from tests.simulation import on_call
+from tests.simulation.admission import Admission
 from tests.simulation.broken import Broken
 from tests.simulation.checker import Checker
 from tests.simulation.link import Link
@@ -24,6 +25,7 @@ from tests.simulation.server import Server
 from tests.simulation.store import EPOCH, Store
 
 LEASE = LeaseSettings("podberth", "podberth")
+WEBHOOK = WebhookSettings("simulated", 0)  # `Admission` hands the reviews over, with no server between.
 MAX_STEP_WORK = 60_000  # As `Cluster.work` counts it, in about microseconds: nothing may hold the loop for 0.1 s.
 _SILENT = structlog.make_filtering_bound_logger(logging.CRITICAL)
 
@@ -42,16 +44,24 @@ class Replica:
         settings = replace(world.settings, identity=name)
         self.service = Service(self.link, self.link, clock, settings, log, Random(world.rng.random()))
         self._cluster, self._work, self._bookings = self.service.context.cluster, 0, {}
-        context = contextvars.Context()
-        context.run(PROCESS.set, self)
-        self.task = loop.create_task(self.service.run(), context=context)
+        self._context = contextvars.Context()
+        self._context.run(PROCESS.set, self)
+        self._reviews = set()
+        self.task = loop.create_task(self.service.run(), context=self._context.copy())
         self.task.add_done_callback(self._on_exit)
 
     @property
     def leads(self):
         return self.service.context.leads()
 
+    def spawn(self, function, *arguments):
+        if not self.link.dead:
+            task = self._world.loop.create_task(function(*arguments), context=self._context.copy())
+            self._reviews.add(task)
+            task.add_done_callback(self._on_reviewed)
+
     def pause(self, seconds):
+        self.link.troubled_at = self._world.loop.now
         self._world.loop.freeze(self)
         self._world.loop.outside(seconds, self._world.loop.thaw, self)
 
@@ -69,11 +79,21 @@ class Replica:
                 self._world.loop.fail(Broken(f"{self.name} did {work} units of work in one step of its loop"))
             before, self._bookings = self._bookings, dict(self.service.scheduling.scheduler.bookings)
             hosts = {uid: booking.node.name for uid, booking in self._bookings.items()}
+            hosts |= {
+                uid: self._cluster.placed[uid].node_name for uid in self.service.scheduling.scheduler.foreign.booked
+            }
             if new := [uid for uid, booking in self._bookings.items() if before.get(uid) is not booking]:
                 self._world.on_booked(self.link, hosts, new)
 
+    def _on_reviewed(self, task):
+        self._reviews.remove(task)
+        if not task.cancelled() and task.exception():
+            self._world.loop.fail(task.exception())
+
     def _on_exit(self, task):
         self.link.dead = True
+        for review in self._reviews:
+            review.cancel()
         self._world.replicas.remove(self)
         if not task.cancelled() and task.exception() and not self.may_fail:
             self._world.loop.fail(task.exception())
@@ -96,6 +116,8 @@ class World(contextlib.AbstractContextManager):
         self.store = Store(self.loop)
         self.server = Server(self.store)
         self.checker = Checker(self.store, self.settings) if checked else None
+        self.admission = Admission(self)
+        self.second_scheduler = None
         self.replicas = []
         self.calls = []
         self.meddle = lambda call: None  # Hears of each request as it leaves.
@@ -122,7 +144,7 @@ class World(contextlib.AbstractContextManager):
     def come_to_rest(self, within, *, preempting=False):
         """The third promise."""
         began = self.loop.now
-        while left := next(outstanding(self.store, self.settings, preempting=preempting), None):
+        while left := next(self._outstanding(preempting), None):
             if (waited := self.loop.now - began) > within:
                 raise Broken(f"{waited:.0f} s after the last fault, {left}")
             if on_call.is_holding(self.store):
@@ -156,6 +178,14 @@ class World(contextlib.AbstractContextManager):
     def on_booked(self, link, hosts, new):
         self._check(Checker.on_booked, link, hosts, new)
 
+    def on_review(self, replica, write):
+        self._check(Checker.on_review, replica, write)
+
+    def on_answer(self, replica, write, response):
+        if not write.dry_run:
+            self.note(f"{replica.name} answers {response} to {write.kind} {write.item['metadata']['name']}")
+        self._check(Checker.on_answer, replica, write, response)
+
     def on_unsent(self, call):
         self._check(Checker.on_unsent, call)
 
@@ -164,6 +194,10 @@ class World(contextlib.AbstractContextManager):
             self.note(f"{call} lands: {call.status}")
         if changed:
             self._check(Checker.on_stored, call)
+
+    def _outstanding(self, preempting):
+        yield from outstanding(self.store, self.settings, preempting=preempting)
+        yield from self.second_scheduler.outstanding() if self.second_scheduler else ()
 
     def _check(self, step, *arguments):
         try:

@@ -5,12 +5,13 @@ from collections.abc import Awaitable
 
 from scheduler.commands.doctor.deployment import check_replicas, check_rollout
 from scheduler.commands.doctor.devices import check_devices
-from scheduler.commands.doctor.evictions import check_builtin_controller, check_holds
+from scheduler.commands.doctor.evictions import check_evictors, check_holds, check_webhook
 from scheduler.commands.doctor.findings import Finding, Status, not_checked
 from scheduler.commands.doctor.installation import Installation, ReadFlags, ServiceAccount, find_installation
 from scheduler.commands.doctor.leases import check_leader
 from scheduler.commands.doctor.pending import check_pending_pods
 from scheduler.commands.doctor.permissions import check_permissions
+from scheduler.commands.doctor.room import check_room
 from scheduler.kube.api import Api, KubeError
 from scheduler.kube.credentials import Credentials
 from scheduler.model.errors import UserError
@@ -41,9 +42,11 @@ async def examine(
     checks |= {
         "leader": check_leader(api, installation),
         "permissions": check_permissions(api, installation),
-        "eviction": check_builtin_controller(api, installation),
+        "webhook": check_webhook(api, installation),
+        "eviction": check_evictors(api, installation),
         "holds": check_holds(api, installation),
         "pending pods": check_pending_pods(api, installation),
+        "room": check_room(api),
         "devices": check_devices(api),
     }
     return [*findings, *await asyncio.gather(*(_or_not_checked(*check) for check in checks.items()))]

@@ -1,5 +1,6 @@
 """`podberth evictions`: the pods that NoExecute taints will evict, and what holds up those that are due."""
 
+import dataclasses
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -9,11 +10,12 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
+from scheduler.commands.evictions.evictors import acting_leader, why_not_alone
 from scheduler.commands.evictions.records import POD_EVENT, PodEvent
 from scheduler.eviction.clocks import Moment
 from scheduler.eviction.countdowns import Countdowns
 from scheduler.eviction.deadline import Deadline
-from scheduler.eviction.holds import LEADER, HoldState
+from scheduler.eviction.holds import LEADER, HoldState, Leader
 from scheduler.model.device_claims import ResourceClaim
 from scheduler.model.devices import DeviceTaintRule, ResourceSlice
 from scheduler.model.groups import Budget
@@ -27,6 +29,10 @@ from scheduler.placement.state.budget_index import BudgetIndex
 from scheduler.placement.state.cluster import Cluster
 
 OVERDUE_SECONDS = 5  # A taint manager that is at work has acted by then, or has said why not.
+NOT_RETRIED = (
+    "The built-in taint controller does not come back to a pod once podberth has refused it: "
+    "run podberth, or delete the overdue pods"
+)
 
 # What a Board takes, and the queries that leave out what it would ignore.
 BOARD_KINDS: tuple[Kind[Any], ...] = (
@@ -66,6 +72,8 @@ class Entry:
     state: State
     held_by: str = ""
     device: str = ""  # If the taint is a device's. Kubernetes evicts for those, and podberth never does.
+    has_podberth: bool = False  # It is in the scope of a podberth that leads.
+    podberth_alone: bool = False  # That one keeps the built-in taint controller off it.
 
 
 class Board:
@@ -141,8 +149,22 @@ class Board:
         """The soonest first."""
         moment, budgets = self._moment(), BudgetIndex(self._budgets.values())
         found = [self._entry(pod, deadline, moment, budgets) for pod, deadline in self._countdowns.running.values()]
+        leaders = list(filter(None, (acting_leader(lease, moment.api_now) for lease, _ in self.leases.values())))
+        found = [_with_evictors(entry, leaders) for entry in found if entry]
         found += self._device_entries(moment) if self.has_device_taints else ()
         return sorted(filter(None, found), key=lambda entry: (entry.seconds_left, entry.pod.key))
+
+    def warnings(self, entries: Sequence[Entry]) -> list[str]:
+        """Where these may not do as their state says."""
+        held = [entry.pod for entry in entries if entry.state is State.HELD and not entry.podberth_alone]
+        causes = [
+            why_not_alone(acting_leader(lease, self._moment().api_now))
+            for lease, state in self.leases.values()
+            if state.leader and any(map(state.leader.evicts, held))
+        ]
+        found = [f"the built-in taint controller, if it is on, evicts held pods too: {why}" for why in causes if why]
+        is_forgotten = any(it.state is State.OVERDUE and not (it.device or it.has_podberth) for it in entries)
+        return found + [NOT_RETRIED] * is_forgotten
 
     def _entry(self, pod: Pod, deadline: Deadline, moment: Moment, budgets: BudgetIndex) -> Entry | None:
         event = self._last_event(pod, deadline)
@@ -215,6 +237,7 @@ def entry_document(entry: Entry) -> dict[str, object]:
         "secondsLeft": round(entry.seconds_left, 1),
         "state": entry.state,
         "heldBy": entry.held_by,
+        "podberthAlone": entry.podberth_alone,
     }
 
 
@@ -226,6 +249,11 @@ def hold_document(lease: Lease) -> dict[str, object]:
         "brake": msgspec.to_builtins(state.brake) if state.brake.engaged else None,
         "summary": "; ".join(state.describe()),
     }
+
+
+def _with_evictors(entry: Entry, leaders: Sequence[Leader]) -> Entry:
+    own = [leader for leader in leaders if leader.evicts(entry.pod)]
+    return dataclasses.replace(entry, has_podberth=bool(own), podberth_alone=any(it.webhook_called for it in own))
 
 
 def _why_held(state: HoldState, pod: Pod, deadline: Deadline, moment: Moment) -> str:

@@ -1,12 +1,13 @@
 """What became of a pod that is gone, from the Events that remain."""
 
+import math
 import re
 from dataclasses import dataclass
 from enum import StrEnum
 from urllib.parse import quote
 
 from scheduler.commands.evictions.records import POD_EVENT, PodEvent
-from scheduler.eviction.event_annotations import COMMAND_EVICTION, EvictionAnnotations
+from scheduler.eviction.event_annotations import BUILT_IN_REFUSED, COMMAND_EVICTION, EvictionAnnotations
 from scheduler.eviction.holds import api_time, show_time
 from scheduler.kube.api import Api, Refused
 from scheduler.kube.listing import list_batches
@@ -116,10 +117,18 @@ def tell_story(namespace: str, name: str, events: list[PodEvent], pods: list[Pod
 
 
 def _last_word(events: list[PodEvent]) -> PodEvent | None:
-    ends = [it for it in events if it.reason in _CAUSES]
-    # The built-in controller gives a deletion and its cancellation the same reason.
-    ends = [it for it in ends if not it.message.startswith("Cancelling deletion")]
-    return max(ends, key=lambda it: (it.reason == "TaintEvictionOverruled", it.time), default=None)
+    refused_at = max((it.time for it in events if it.reason == BUILT_IN_REFUSED), default=-math.inf)
+
+    def is_only_an_intention(event: PodEvent) -> bool:
+        """The built-in controller writes the same reason when it cancels, and before it tries and may be refused."""
+        is_refused = event.message.startswith("Marking for deletion") and event.time <= refused_at
+        return is_refused or event.message.startswith("Cancelling deletion")
+
+    ends = [it for it in events if it.reason in _CAUSES and not is_only_an_intention(it)]
+    # podberth writes its own Events only of what has happened.
+    return max(
+        ends, key=lambda it: (it.reason == "TaintEvictionOverruled", bool(it.eviction.node), it.time), default=None
+    )
 
 
 def _succeeds(pod: Pod, name: str, owner: str) -> bool:

@@ -86,12 +86,14 @@ class ForeignBindings:
         """Its Binding was not stored. Returns the pod if the watch has shown it, so that it waits again."""
         del self.booked[uid]
         pod = self._cluster.unbound[uid]
-        if uid in self._unwatched:
-            self._unwatched.remove(uid)
+        is_watched = uid not in self._unwatched
+        self._unwatched.discard(uid)
+        if is_watched:
+            self._cluster.release(uid)
+        else:
             self._cluster.remove(pod)
-            return None
-        self._cluster.release(uid)
-        return pod
+        self._bookings.release_followers(pod)
+        return pod if is_watched else None
 
     def _keeps_room(self, nominee: Pod, now: float) -> bool:
         since = self._kept_since.get((nominee.uid, self._state.nominations.node_of[nominee.uid]), now)

@@ -1,4 +1,4 @@
-"""Four things that operators do with taints and affinity every day, and one that they do by mistake."""
+"""Four things that operators do with taints and affinity every day, one that they do by mistake, and a race."""
 
 import time
 
@@ -139,6 +139,24 @@ def affinity(stage: Stage) -> None:
         stage.expect("podberth evicts it all the same", lambda: not stage.where("pinned"))
 
 
+def two_schedulers(stage: Stage) -> None:
+    whole_node = [{"name": "main", "image": "nginx", "resources": {"requests": {"cpu": "4"}}}]
+    with stage.scenario("Two schedulers, and room for one pod", {"node": {}}):
+        stage.step("Each scheduler has pods that need the whole node. Free it four times: both wake at once")
+        for number in range(6):
+            app, scheduler = ("theirs", "default-scheduler") if number % 2 else ("ours", "podberth")
+            stage.create_pod(f"{app}-{number}", schedulerName=scheduler, containers=whole_node)
+        ran: list[list[str]] = []
+        for _ in range(4):
+            ran.append(stage.settled_on("node"))
+            stage.delete_pods(ran[-1])
+        ran.append(stage.settled_on("node"))
+        stage.expect(
+            f"the node never had two pods, and the schedulers took turns: {', '.join(map('+'.join, ran))}",
+            lambda: all(len(names) == 1 for names in ran) and len({name[0] for (name,) in ran}) == 2,
+        )
+
+
 def mistaken_taint(stage: Stage) -> None:
     nodes = [f"node-{number}" for number in range(1, 5)]
     with stage.scenario("The brake: a NoExecute taint on every node, by mistake", {name: {} for name in nodes}):
@@ -163,7 +181,10 @@ def mistaken_taint(stage: Stage) -> None:
 
 
 # By the flags of the `podberth run` that serves them.
-SCENARIOS = {(): (dedicated_node, storage_nodes, three_effects, affinity), ("--evict-brake=1",): (mistaken_taint,)}
+SCENARIOS = {
+    (): (dedicated_node, storage_nodes, three_effects, affinity, two_schedulers),
+    ("--evict-brake=1",): (mistaken_taint,),
+}
 
 
 def _fills(stage: Stage, app: str, replicas: int, nodes: set[str]) -> bool:

@@ -60,6 +60,20 @@ class Stage:
     def create_pod(self, name: str, **spec: object) -> None:
         self._connection.request("POST", PODS, {"metadata": {"name": name}, "spec": _pod_spec(spec)})
 
+    def delete_pods(self, names: list[str]) -> None:
+        for name in names:
+            self._connection.request("DELETE", f"{PODS}/{name}", {"gracePeriodSeconds": 0})
+
+    def settled_on(self, node: str) -> list[str]:
+        """The names of the node's pods, once it has one and a second has had the time to come."""
+
+        def names() -> list[str]:
+            return [pod["metadata"]["name"] for pod in self._pods() if _place(pod) == node]
+
+        self.wait_until(lambda: bool(names()))
+        time.sleep(SETTLE_SECONDS)
+        return names()
+
     def remove_workloads(self) -> None:
         def are_gone() -> bool:
             return not self._connection.get("/apis/apps/v1/namespaces/default/replicasets")["items"]

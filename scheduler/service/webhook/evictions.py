@@ -47,9 +47,11 @@ class EvictionReviews:
 
     async def _is_in_contact(self) -> bool:
         """The API server can reach a replica that cannot reach it."""
+        asked_at = self._context.clock.now()
         try:
             async with asyncio.timeout(CONTACT_SECONDS):
-                await self._contact.get("version")
+                while (await self._contact.get("version"))[1] < asked_at:  # The process was frozen after that read.
+                    await asyncio.sleep(0.01)
         except (KubeError, TimeoutError):
             return False
         return True

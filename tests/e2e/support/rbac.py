@@ -111,6 +111,8 @@ class Identities:
 
     def restrict(self, kubeconfig, flags=()):
         """A copy of `kubeconfig` for `podberth run` with these flags. Any user but an admin is left as it is."""
+        if read_flags(list(map(str, flags))).webhook:  # Outside a cluster that needs more than the chart grants.
+            return kubeconfig
         try:
             context = read_context([Path(kubeconfig)], None)
         except UserError:  # A test of a bad kubeconfig.

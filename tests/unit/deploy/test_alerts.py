@@ -18,6 +18,7 @@ CASES = {
     "PodberthSeveralLeaders": ("podberth_leader", "1+0x59", "2+0x59", 2),
     "PodberthWatchStale": ("podberth_watch_staleness_seconds", "25+0x59", "70+60x59", 2),
     "PodberthApiErrors": ("podberth_api_errors_total", "0+1x59", "120+60x59", 10),
+    "PodberthWebhookNotCalled": ("podberth_webhook_called", "1+0x29 0 1+0x28", "0+0x59", 2),
     "PodberthMassEviction": ("podberth_evicting_nodes", "2+0x59", "3+0x59", 0),
     "PodberthBrakeEngaged": ("podberth_brake_engaged", "0+0x59", "1+0x59", 0),
     "PodberthPaused": ("podberth_paused", "0+0x59", "1+0x59", 0),
@@ -51,6 +52,7 @@ def test_it_fires_in_trouble_and_not_before(alert, promtool, tmp_path):
         "input_series": [
             {"series": series, "values": f"{healthy} {troubled}"},
             {"series": series.replace('"podberth"', '"another"'), "values": f"{troubled} {healthy}"},
+            {"series": 'podberth_webhook_enabled{job="podberth",namespace="ops"}', "values": "1+0x119"},
         ],
         "alert_rule_test": checks,
     }

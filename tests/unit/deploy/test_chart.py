@@ -18,6 +18,7 @@ from scheduler.commands.doctor.installation import Installation
 from scheduler.commands.doctor.permissions import Permission, needed_permissions
 from scheduler.forecast.kinds import FORECAST_KINDS
 from scheduler.manifests.config import read_config
+from scheduler.service.settings import webhook_configuration
 
 ROOT = Path(__file__).parents[3]
 EVERYTHING = {
@@ -68,13 +69,17 @@ def granted(rendered):
         {"evict": "all", "respectPdb": True},
         {"evict": "off", "preempt": "expendable", "schedulerName": "true"},
         {"evict": "dry-run", "preempt": "off", "respectPdb": True},
+        {"webhook": {"enabled": False}},
     ],
 )
 def test_the_rbac_is_exactly_what_the_flags_need(values):
     rendered = objects(values, namespace="ops")
     flags = read_flags(pod_spec(rendered)["containers"][0]["args"])
     passed = {"evict": flags.evict, "preempt": flags.preempt, "respectPdb": flags.respect_pdb}
-    assert values.items() <= (passed | {"schedulerName": flags.scheduler_name}).items()
+    assert (
+        values.items()
+        <= (passed | {"schedulerName": flags.scheduler_name, "webhook": {"enabled": flags.webhook}}).items()
+    )
     assert granted(rendered) == set(needed_permissions(Installation(flags.scheduler_name, "ops", flags)))
 
 
@@ -98,6 +103,17 @@ def test_podberth_run_accepts_every_argument():
     parsed = parse_arguments(pod_spec(objects(EVERYTHING)))
     assert (parsed["evict_rate"], parsed["pdb_max_wait"], parsed["respect_pdb"]) == (0.5, 600, True)
     assert parsed["evict_brake"] == "10%"
+
+
+@pytest.mark.parametrize("values", [{}, {"webhook": None}], ids=["by default", "with the values of an earlier release"])
+def test_the_webhook_is_on_and_podberth_finds_its_objects(values):
+    rendered = objects(values, namespace="ops")
+    parsed, [container] = parse_arguments(pod_spec(rendered)), pod_spec(rendered)["containers"]
+    assert "webhooks" not in only(rendered, "ValidatingWebhookConfiguration", webhook_configuration("podberth", "ops"))
+    [port] = only(rendered, "Service", parsed["webhook_service"])["spec"]["ports"]
+    assert {"name": port["targetPort"], "containerPort": 10250} in container["ports"]
+    assert parsed["webhook_url"] == f"https://$({container['env'][0]['name']}):10250"
+    assert "webhook" not in render({"webhook": {"enabled": False}}).lower()
 
 
 def test_the_values_recommended_for_the_only_evictor_turn_the_brake_on():
@@ -166,7 +182,7 @@ def test_a_policy_that_the_cluster_cannot_serve_is_refused(option, version, need
 
 def test_two_releases_share_no_object():
     def names(**release):
-        rendered = objects(EVERYTHING, **release)
+        rendered = objects(EVERYTHING | {"schedulerName": release.get("release", "podberth")}, **release)
         return {(item["kind"], item["metadata"].get("namespace"), item["metadata"]["name"]) for item in rendered}
 
     assert not names(namespace="a") & (names(namespace="b") | names(release="batch", namespace="a"))
@@ -211,7 +227,11 @@ def test_several_profiles_are_all_served_under_the_lease_that_the_role_names(tmp
     assert not [word for word in pod_spec(rendered)["containers"][0]["args"] if word.startswith("--scheduler-name")]
     config = read_config(tmp_path / "config.yaml")
     assert list(config.profiles) == ["podberth", "packer"]
-    assert {permission.name for permission in granted(rendered)} == {"", config.lease_name}
+    assert {permission.name for permission in granted(rendered)} == {
+        "",
+        config.lease_name,
+        "podberth.podberth.podberth",
+    }
 
 
 def test_helm_lint_passes():

@@ -149,17 +149,16 @@ def test_a_claim_that_may_not_be_written_holds_up_no_other():
         assert world.hosts()["job"]
 
 
-@pytest.mark.parametrize(("writes_after", "is_double"), [(5, False), (15, True)])
-def test_a_binding_waits_a_while_for_what_kube_scheduler_may_have_chosen(writes_after, is_double):
+@pytest.mark.parametrize(("writes_after", "is_double"), [(4, False), (15, True)])
+def test_an_allocation_waits_a_while_for_what_kube_scheduler_may_have_chosen(writes_after, is_double):
     with DeviceWorld() as world:
         world.has_rival = True
-        world.start()
-        world.run(5)
+        _started(world, lambda call: False, Fate.FINE)
         theirs = world.add_pod("theirs", schedulerName="default-scheduler")
         world.add_pod("job")
         world.run(writes_after)
         status = {
-            "allocation": allocation(*devices_of(world.claims["job"])[0]),
+            "allocation": allocation("n0", "gpu-0"),
             "reservedFor": [consumer("theirs", uid_of(theirs))],
         }
         world.store.update(CLAIMS, world.claims["theirs"] | {"status": status})

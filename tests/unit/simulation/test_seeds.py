@@ -13,11 +13,14 @@ from scheduler.kube.lease import Elector
 from scheduler.kube.watch import Reflector
 from scheduler.placement.rules.inter_pod_affinity import InterPodAffinity
 from scheduler.placement.rules.pod_topology_spread import PodTopologySpread
+from scheduler.placement.scheduler import Scheduler
+from scheduler.placement.sharing.foreign_bindings import ForeignBindings, Verdict
 from scheduler.service import removal, take_over
 from scheduler.service.binder import Binder
 from scheduler.service.fresh_reads import FreshReads
 from scheduler.service.holds import Holds
 from scheduler.service.rule_writes import RuleWrites
+from scheduler.service.webhook.evictions import EvictionReviews
 from tests.simulation.broken import Broken
 from tests.simulation.history import play
 from tests.simulation.loop import PROCESS
@@ -116,6 +119,26 @@ def no_wait_for_volumes(monkeypatch):
     monkeypatch.setattr(RuleWrites, "pre_bind", lambda *given: asyncio.sleep(0))
 
 
+def every_binding_admitted(monkeypatch):
+    monkeypatch.setattr(ForeignBindings, "judge", lambda *given: Verdict())
+
+
+def every_binding_refused(monkeypatch):
+    monkeypatch.setattr(ForeignBindings, "judge", lambda foreign, pod, *given: Verdict("the node", pod))
+
+
+def no_booking_for_others(monkeypatch):
+    monkeypatch.setattr(Scheduler, "book_foreign", lambda *given: None)
+
+
+def every_eviction_admitted(monkeypatch):
+    monkeypatch.setattr(EvictionReviews, "review", lambda *given: asyncio.sleep(0, ""))
+
+
+def evictions_refused_while_cut_off(monkeypatch):
+    monkeypatch.setattr(EvictionReviews, "_is_in_contact", lambda *given: asyncio.sleep(0, True))
+
+
 @pytest.mark.parametrize(
     ("plant", "complaint"),
     [
@@ -130,6 +153,11 @@ def no_wait_for_volumes(monkeypatch):
         (no_spread, "the skew by"),
         (no_pod_affinity, "that its affinity asks for"),
         (no_wait_for_volumes, "before its claim"),
+        (every_binding_admitted, "where it does not fit beside"),
+        (every_binding_refused, "for no pod of ours"),
+        (no_booking_for_others, "overfills it"),
+        (every_eviction_admitted, "let the built-in controller evict"),
+        (evictions_refused_while_cut_off, "could not reach the server"),
     ],
 )
 def test_the_checker_catches_a_planted_bug(monkeypatch, plant, complaint):
