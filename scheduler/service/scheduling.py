@@ -60,7 +60,7 @@ class Scheduling:
 
     def put(self, record: Record) -> None:
         context, scheduler = self._context, self.scheduler
-        was_waiting, was_placed = record.uid in context.cluster.unbound, record.uid in context.cluster.placed
+        was_waiting, before = record.uid in context.cluster.unbound, context.cluster.placed.get(record.uid)
         diagnosis = scheduler.put(record, context.clock.now())
         if isinstance(record, Pod):
             if diagnosis:
@@ -70,8 +70,8 @@ class Scheduling:
                 self._wake.set()
             else:
                 self._forget(record.uid)
-                if record.node_name and (was_waiting or not was_placed) and not self._is_ours(record):
-                    self._note_arrival(record, is_unreviewed=was_waiting and not was_placed)
+                if record.node_name and not (before and before.node_name == record.node_name):
+                    self._note_unbooked_arrival(record, was_waiting=was_waiting)
         self._rule_writes.notify(record.name)
         self.wake_if_busy()
 
@@ -184,12 +184,12 @@ class Scheduling:
         self._context.log.info("unschedulable", pod=pod.key, message=diagnosis.message)
         self._conditions.tell(pod, diagnosis)
 
-    def _note_arrival(self, pod: Pod, *, is_unreviewed: bool) -> None:
-        """Another scheduler's pod has come to a node. If it has won a race, all that is left is to say so."""
+    def _note_unbooked_arrival(self, pod: Pod, *, was_waiting: bool) -> None:
+        """If the pod has won a race, all that is left is to say so."""
         self.scheduler.foreign.overtake(pod, pod.node_name)
-        if not self._context.leads():
+        if self._is_ours(pod) or not self._context.leads():
             return
-        if is_unreviewed:
+        if was_waiting:
             self.on_unreviewed_binding()
         if self.scheduler.bookings.overfills(pod, pod.node_name) and (
             ours := [other.key for other in self._context.cluster.pods_on(pod.node_name) if self._is_ours(other)]
