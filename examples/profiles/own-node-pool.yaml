@@ -1,4 +1,4 @@
-# Nodes of podberth's own, so that it never races another scheduler for the same room.
+# Nodes of podberth's own, so that it cannot race another scheduler even without its webhook.
 #
 #   kubectl label node NODE pool=podberth
 #   kubectl taint node NODE pool=podberth:NoSchedule

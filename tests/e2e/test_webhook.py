@@ -205,8 +205,9 @@ def test_the_brake_holds_the_built_in_controller_across_a_kill(cluster, start, t
     taint_as_kubectl(cluster, nodes[2:], OOPS)
     cluster.wait_evicted("theirs")
     eventually(lambda: standby.metric("podberth_evictions_held") == 57, "the rest to be held")
-    assert len(cluster.pods("web")) == 57
-    assert standby.metric("podberth_webhook_reviews_total", kind="eviction", result="refused") >= 57 * 5
+    refused = {"kind": "eviction", "result": "refused"}
+    eventually(lambda: standby.metric("podberth_webhook_reviews_total", **refused) >= 57 * 5, "five tries for each")
+    eventually(lambda: len(cluster.pods("web")) == 57, "only a third node to be cleared")
     eventually(lambda: doctor(cluster.kubeconfig)["webhook"]["status"] == "ok", "the new leader's proof")
     listed = ask(cluster, "evictions", "-A")
     assert Counter((it["state"], it["podberthAlone"]) for it in listed["evictions"])["held", True] == 57
