@@ -6,7 +6,9 @@ from pathlib import Path
 import scheduler
 
 SOURCE = Path(scheduler.__file__).parent
-RULES_WITH_CLAIMS = [SOURCE / "placement/rules/volumes", SOURCE / "placement/rules/devices"]
+# The webhook is sent other schedulers' writes to ResourceClaims, and hands them to the rule for devices.
+WEBHOOK = [SOURCE / f"service/webhook/{name}.py" for name in ("allocations", "configuration", "reviewer", "reviews")]
+RULES_WITH_CLAIMS = [SOURCE / "placement/rules/volumes", SOURCE / "placement/rules/devices", *WEBHOOK]
 
 
 def test_only_the_rules_for_volumes_and_devices_mention_claims():
