@@ -10,9 +10,9 @@ from benchmarks import workloads
 from scheduler.kube.clock import Clock
 from scheduler.model.kinds import NODE, POD
 from scheduler.placement.profile import DEFAULT_PROFILE
-from scheduler.service.logs import make_logger
 from scheduler.service.service import Service
 from scheduler.service.settings import Settings
+from scheduler.service.telemetry.logs import make_logger
 
 
 class _NoServer:

@@ -19,9 +19,9 @@ from scheduler.manifests.config import read_config
 from scheduler.model.errors import UserError
 from scheduler.placement.preemption.pending import PATIENCE_SECONDS
 from scheduler.placement.preemption.victims import Preempt
-from scheduler.service.logs import make_logger
 from scheduler.service.process import run_process
 from scheduler.service.settings import Flags, Settings, WebhookSettings
+from scheduler.service.telemetry.logs import make_logger
 
 
 class LogLevel(StrEnum):

@@ -15,8 +15,8 @@ from scheduler.kube.clock import Clock
 from scheduler.model.kinds import POD, Kind, RecordT
 from scheduler.model.pod import Pod
 from scheduler.placement.state.cluster import Cluster
-from scheduler.service.metrics import Metrics
 from scheduler.service.settings import Settings
+from scheduler.service.telemetry.metrics import Metrics
 from scheduler.service.write_priorities import WritePriorities
 
 LONGEST_RETRY_PAUSE = 4.0

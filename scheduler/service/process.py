@@ -13,12 +13,12 @@ from scheduler.kube.client import Client
 from scheduler.kube.clock import Clock
 from scheduler.kube.credentials import Credentials
 from scheduler.model.errors import UserError
-from scheduler.service.endpoints import serving
-from scheduler.service.gauges import Gauges
-from scheduler.service.housekeeping import keep_house
-from scheduler.service.logs import capture_library_output
 from scheduler.service.service import Service
 from scheduler.service.settings import Settings
+from scheduler.service.telemetry.endpoints import serving
+from scheduler.service.telemetry.gauges import Gauges
+from scheduler.service.telemetry.housekeeping import keep_house
+from scheduler.service.telemetry.logs import capture_library_output
 
 if sys.platform == "win32":
     from asyncio import new_event_loop

@@ -18,15 +18,15 @@ from scheduler.model.gang import gang_of
 from scheduler.model.kinds import KINDS, POD, Kind, Record
 from scheduler.model.node import Node
 from scheduler.model.pod import Pod
-from scheduler.service import take_over
 from scheduler.service.context import Context
-from scheduler.service.events import Events
-from scheduler.service.eviction_notices import Notices
-from scheduler.service.evictor import Evictor
-from scheduler.service.finished_pods import FinishedPods
-from scheduler.service.holds import Holds
-from scheduler.service.scheduling import Scheduling
+from scheduler.service.eviction.evictor import Evictor
+from scheduler.service.eviction.finished_pods import FinishedPods
+from scheduler.service.eviction.holds import Holds
+from scheduler.service.eviction.notices import Notices
+from scheduler.service.scheduling import take_over
+from scheduler.service.scheduling.loop import Scheduling
 from scheduler.service.settings import Settings
+from scheduler.service.telemetry.events import Events
 from scheduler.service.webhook.probe import Probe
 from scheduler.service.webhook.reviewer import Reviewer
 

@@ -12,7 +12,7 @@ from scheduler.model.kinds import POD
 from scheduler.model.pod import Pod
 from scheduler.placement.scheduling_state import is_placeable
 from scheduler.service.context import Context
-from scheduler.service.scheduling import Scheduling
+from scheduler.service.scheduling.loop import Scheduling
 from scheduler.service.webhook.expiry import Expiry
 from scheduler.service.webhook.reviews import Binding
 

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from scheduler.eviction.scope import Evict
 from scheduler.model import wire
-from scheduler.service.removal import DISRUPTION_REASON
+from scheduler.service.eviction.removal import DISRUPTION_REASON
 from scheduler.service.settings import Settings
 
 TIMEOUT_SECONDS = 2

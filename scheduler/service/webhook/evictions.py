@@ -7,7 +7,7 @@ from scheduler.kube.api import Api, KubeError
 from scheduler.model.pod import Pod
 from scheduler.model.taints import NO_EXECUTE
 from scheduler.service.context import Context
-from scheduler.service.eviction_notices import Notices
+from scheduler.service.eviction.notices import Notices
 from scheduler.service.fresh_reads import FreshReads
 
 CONTACT_SECONDS = 1.5  # The API server waits 2 s for a review.

@@ -8,8 +8,8 @@ from scheduler.kube.api import Api
 from scheduler.kube.listing import read_leniently
 from scheduler.model.kinds import POD, RESOURCE_CLAIM
 from scheduler.service.context import Context
-from scheduler.service.eviction_notices import Notices
-from scheduler.service.scheduling import Scheduling
+from scheduler.service.eviction.notices import Notices
+from scheduler.service.scheduling.loop import Scheduling
 from scheduler.service.webhook.allocations import AllocationReviews
 from scheduler.service.webhook.bindings import BindingReviews
 from scheduler.service.webhook.evictions import EvictionReviews

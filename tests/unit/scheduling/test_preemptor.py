@@ -10,8 +10,8 @@ import pytest
 from scheduler.kube.api import Refused, Unreachable
 from scheduler.kube.clock import Clock
 from scheduler.service.context import Context
-from scheduler.service.holds import Holds
-from scheduler.service.preemptor import Preemptor
+from scheduler.service.eviction.holds import Holds
+from scheduler.service.scheduling.preemptor import Preemptor
 from scheduler.service.settings import Settings
 from tests.e2e.support import build
 from tests.unit.scheduling.stage import Stage, nodes, running

@@ -6,7 +6,7 @@ import pytest
 from prometheus_client import CollectorRegistry, Counter
 
 from scheduler.model.errors import UserError
-from scheduler.service.endpoints import serving
+from scheduler.service.telemetry.endpoints import serving
 
 
 def service():

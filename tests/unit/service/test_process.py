@@ -13,7 +13,7 @@ def run_python(source):
 def test_what_libraries_would_print_raw_becomes_json_lines():
     done = run_python("""
         import asyncio, threading, warnings, uvloop
-        from scheduler.service.logs import capture_library_output, make_logger
+        from scheduler.service.telemetry.logs import capture_library_output, make_logger
 
         class Broken:
             def __del__(self):
@@ -40,7 +40,7 @@ def test_what_libraries_would_print_raw_becomes_json_lines():
 def test_no_collection_walks_a_large_table_and_cycles_are_still_freed():
     run_python("""
         import gc, weakref
-        from scheduler.service.housekeeping import FULL_COLLECTION_OBJECTS, GarbageCollector
+        from scheduler.service.telemetry.housekeeping import FULL_COLLECTION_OBJECTS, GarbageCollector
 
         class Cycle:
             def __init__(self):
@@ -65,7 +65,7 @@ def test_a_step_that_holds_the_loop_shows_as_lag():
     done = run_python("""
         import asyncio, time
         from prometheus_client import CollectorRegistry
-        from scheduler.service.housekeeping import keep_house
+        from scheduler.service.telemetry.housekeeping import keep_house
 
         async def main():
             registry = CollectorRegistry()

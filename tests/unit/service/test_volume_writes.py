@@ -14,7 +14,7 @@ from scheduler.placement.profile import DEFAULT_PROFILE
 from scheduler.placement.rule import RuleFailed
 from scheduler.placement.rules.volumes.volume_binding import VolumeBinding
 from scheduler.service.context import Context
-from scheduler.service.rule_writes import RuleWrites
+from scheduler.service.scheduling.rule_writes import RuleWrites
 from scheduler.service.settings import Settings
 from tests.e2e.support import build, storage
 

@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from scheduler.placement.scheduler import Scheduler
-from scheduler.service import scheduling
+from scheduler.service.scheduling import scheduling
 from tests.simulation.link import Fate, once
 from tests.simulation.loop import PROCESS
 from tests.simulation.objects import node, pod, taint, toleration

@@ -6,7 +6,7 @@ import pytest
 
 from scheduler.model.labels import Selector
 from scheduler.placement.decision import Decision
-from scheduler.service.conditions import REWRITE_BURST, REWRITES_A_SECOND
+from scheduler.service.scheduling.conditions import REWRITE_BURST, REWRITES_A_SECOND
 from tests.simulation.churn import BUDGETS, Churn
 from tests.simulation.link import Fate
 from tests.simulation.objects import budget, condition, node, pod, taint, toleration, uid_of

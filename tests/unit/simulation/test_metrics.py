@@ -1,5 +1,5 @@
-from scheduler.service.gauges import Gauges
-from scheduler.service.metrics import MAX_NAMESPACES
+from scheduler.service.telemetry.gauges import Gauges
+from scheduler.service.telemetry.metrics import MAX_NAMESPACES
 from tests.simulation.objects import edited, node, pod, taint
 
 

@@ -15,11 +15,12 @@ from scheduler.placement.rules.inter_pod_affinity import InterPodAffinity
 from scheduler.placement.rules.pod_topology_spread import PodTopologySpread
 from scheduler.placement.scheduler import Scheduler
 from scheduler.placement.sharing.foreign_bindings import ForeignBindings, Verdict
-from scheduler.service import removal, take_over
-from scheduler.service.binder import Binder
+from scheduler.service.eviction import removal
+from scheduler.service.eviction.holds import Holds
 from scheduler.service.fresh_reads import FreshReads
-from scheduler.service.holds import Holds
-from scheduler.service.rule_writes import RuleWrites
+from scheduler.service.scheduling import take_over
+from scheduler.service.scheduling.binder import Binder
+from scheduler.service.scheduling.rule_writes import RuleWrites
 from scheduler.service.webhook.evictions import EvictionReviews
 from tests.simulation.broken import Broken
 from tests.simulation.history import play

@@ -4,8 +4,8 @@ import math
 
 import pytest
 
-from scheduler.service import scheduling
-from scheduler.service.evictor import Evictor
+from scheduler.service.eviction.evictor import Evictor
+from scheduler.service.scheduling import scheduling
 from tests.simulation import on_call, storage
 from tests.simulation.broken import Broken
 from tests.simulation.objects import GANG, GANG_MINIMUM, node, pod, taint

@@ -2,7 +2,7 @@
 
 import pytest
 
-from scheduler.service import take_over
+from scheduler.service.scheduling import take_over
 from tests.simulation.link import Fate
 from tests.simulation.objects import node, pod
 

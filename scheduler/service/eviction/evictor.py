@@ -15,11 +15,11 @@ from scheduler.kube.api import DISRUPTION_BUDGET, KubeError, Refused
 from scheduler.kube.clock import wait_for
 from scheduler.model.pod import Pod
 from scheduler.service.context import Context
-from scheduler.service.eviction_gates import LEAD_SECONDS, EvictionJob, Gates
-from scheduler.service.eviction_notices import Notices
-from scheduler.service.holds import Holds, Paused
-from scheduler.service.lost_pods import LostPods
-from scheduler.service.removal import Removal, RemovalResult, is_denial, is_marked_by
+from scheduler.service.eviction.gates import LEAD_SECONDS, EvictionJob, Gates
+from scheduler.service.eviction.holds import Holds, Paused
+from scheduler.service.eviction.lost_pods import LostPods
+from scheduler.service.eviction.notices import Notices
+from scheduler.service.eviction.removal import Removal, RemovalResult, is_denial, is_marked_by
 
 _BEAT_SECONDS = 2.0
 _AT_A_TIME = 200  # Pods in one turn of the event loop: a taint on every node must not cost us the Lease.

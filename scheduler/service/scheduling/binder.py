@@ -12,10 +12,10 @@ from scheduler.placement.outcomes import Booking, GangBooking
 from scheduler.placement.queue import Diagnosis
 from scheduler.placement.rule import RuleFailed
 from scheduler.placement.scheduler import Scheduler
-from scheduler.service.conditions import Conditions
 from scheduler.service.context import Context, Deposed
-from scheduler.service.events import Events
-from scheduler.service.rule_writes import RuleWrites
+from scheduler.service.scheduling.conditions import Conditions
+from scheduler.service.scheduling.rule_writes import RuleWrites
+from scheduler.service.telemetry.events import Events
 
 BACKLOG_LIMIT = 32  # Decisions that wait for a connection. More would only grow stale.
 DOUBT_SECONDS = 90.0  # The API server drops a request after 60 s, so a lost one cannot land later than this.

@@ -5,11 +5,11 @@ import asyncio
 from scheduler.kube.api import STRATEGIC_PATCH, KubeError, Refused
 from scheduler.model.pod import Pod
 from scheduler.placement.preemption.victims import PREEMPTION_REASON
-from scheduler.service.conditions import condition_patch
 from scheduler.service.context import Context
-from scheduler.service.eviction_notices import Notices
-from scheduler.service.holds import Holds, Paused
-from scheduler.service.removal import DISRUPTION_REASON, is_denial, is_marked_by
+from scheduler.service.eviction.holds import Holds, Paused
+from scheduler.service.eviction.notices import Notices
+from scheduler.service.eviction.removal import DISRUPTION_REASON, is_denial, is_marked_by
+from scheduler.service.scheduling.conditions import condition_patch
 
 
 def is_refused_for_taint(pod: Pod) -> bool:

@@ -5,9 +5,9 @@ from collections.abc import Callable
 
 from scheduler.eviction.countdowns import Countdown
 from scheduler.model.pod import Pod
-from scheduler.service.eviction_notices import Notices
-from scheduler.service.finished_pods import is_refused_for_taint
-from scheduler.service.removal import DISRUPTION_REASON
+from scheduler.service.eviction.finished_pods import is_refused_for_taint
+from scheduler.service.eviction.notices import Notices
+from scheduler.service.eviction.removal import DISRUPTION_REASON
 
 _REMEMBERED_SECONDS = 60.0  # For the watch of finished pods to show what became of one.
 

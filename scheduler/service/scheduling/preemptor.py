@@ -9,10 +9,10 @@ from scheduler.model.pod import Pod
 from scheduler.placement.preemption.pending import PendingPreemption
 from scheduler.placement.preemption.victims import PREEMPTION_REASON
 from scheduler.placement.scheduler import Scheduler
-from scheduler.service.conditions import condition_patch
 from scheduler.service.context import Context
-from scheduler.service.events import Events
-from scheduler.service.holds import Holds, Paused
+from scheduler.service.eviction.holds import Holds, Paused
+from scheduler.service.scheduling.conditions import condition_patch
+from scheduler.service.telemetry.events import Events
 from scheduler.service.write_priorities import WritePriority
 
 _IN_FLIGHT = 32

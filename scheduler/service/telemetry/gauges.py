@@ -8,8 +8,8 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 
 from scheduler.kube.client import Client
-from scheduler.service.metrics import MAX_NAMESPACES, OTHER_NAMESPACES
 from scheduler.service.service import Service
+from scheduler.service.telemetry.metrics import MAX_NAMESPACES, OTHER_NAMESPACES
 
 OVERDUE_SECONDS = 5.0
 

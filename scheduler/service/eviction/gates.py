@@ -11,9 +11,9 @@ from scheduler.eviction.scope import Evict
 from scheduler.model.pod import Pod
 from scheduler.placement.state.budget_index import LiveBudgets
 from scheduler.service.context import Context
-from scheduler.service.eviction_notices import Notices
-from scheduler.service.holds import Holds
-from scheduler.service.pacing import Pacer
+from scheduler.service.eviction.holds import Holds
+from scheduler.service.eviction.notices import Notices
+from scheduler.service.eviction.pacing import Pacer
 
 LEAD_SECONDS = 0.25  # A job starts this early, to read the node and to have Bindings make way.
 _BRAKE_LOOK_SECONDS = 2.0

@@ -8,7 +8,7 @@ from scheduler.kube.clock import wait_for
 from scheduler.model.pod import Pod
 from scheduler.placement.queue import SCHEDULING_GATED, Diagnosis
 from scheduler.service.context import Context
-from scheduler.service.events import Events
+from scheduler.service.telemetry.events import Events
 
 # A pod's first diagnosis goes out at once. Rewrites are paced, or each change to a cluster would rewrite its backlog.
 REWRITES_A_SECOND = 10.0

@@ -9,10 +9,10 @@ from scheduler.kube.api import STRATEGIC_PATCH, KubeError, Refused
 from scheduler.model.kinds import NODE, POD
 from scheduler.model.node import Node
 from scheduler.model.pod import Pod
-from scheduler.service.conditions import condition_patch
 from scheduler.service.context import Context
+from scheduler.service.eviction.holds import Holds
 from scheduler.service.fresh_reads import FreshReads
-from scheduler.service.holds import Holds
+from scheduler.service.scheduling.conditions import condition_patch
 
 DISRUPTION_REASON = "DeletionByTaintManager"
 

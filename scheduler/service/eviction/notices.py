@@ -10,7 +10,7 @@ from scheduler.eviction.holds import api_time, show_time
 from scheduler.eviction.scope import Evict
 from scheduler.model.pod import Pod
 from scheduler.service.context import Context
-from scheduler.service.events import Events
+from scheduler.service.telemetry.events import Events
 
 
 class Notices:

@@ -15,13 +15,13 @@ from scheduler.placement.outcomes import Booking, GangBooking, Rejection
 from scheduler.placement.queue import SCHEDULING_GATED, Diagnosis
 from scheduler.placement.scheduler import Scheduler
 from scheduler.placement.schedulers import Schedulers
-from scheduler.service.binder import Binder
-from scheduler.service.conditions import Conditions
 from scheduler.service.context import Context
-from scheduler.service.events import Events
-from scheduler.service.holds import Holds
-from scheduler.service.preemptor import Preemptor
-from scheduler.service.rule_writes import RuleWrites
+from scheduler.service.eviction.holds import Holds
+from scheduler.service.scheduling.binder import Binder
+from scheduler.service.scheduling.conditions import Conditions
+from scheduler.service.scheduling.preemptor import Preemptor
+from scheduler.service.scheduling.rule_writes import RuleWrites
+from scheduler.service.telemetry.events import Events
 
 # The loop lets others run after this long, this many steps or this much work, so that deadlines are never late.
 SLICE_SECONDS = 0.01

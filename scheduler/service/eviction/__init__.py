@@ -1,0 +1,1 @@
+"""Evicts pods for taints, unless something holds them."""

@@ -1,0 +1,1 @@
+"""Places pods: the deciding loop, and the writes that follow its decisions."""

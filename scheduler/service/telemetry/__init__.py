@@ -1,0 +1,1 @@
+"""What the process tells of itself: Events, logs, metrics and probes."""
