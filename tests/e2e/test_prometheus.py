@@ -83,8 +83,10 @@ def test_every_query_returns_the_right_figures_and_a_mass_eviction_fires_its_ale
         eventually(lambda query=query: prometheus.values(query), f"data for {panel}", 10)
 
     for rule in yaml.safe_load(ALERTS.read_text())["groups"][0]["rules"]:
-        selector, *others = re.findall(r"\w+\{.*?\}", rule["expr"])
-        assert prometheus.values(selector), f"{rule['alert']} watches a metric that is not there"
+        selectors = re.findall(r"\w+\{.*?\}", rule["expr"])
+        assert selectors and all(map(prometheus.values, selectors)), (
+            f"{rule['alert']} watches a metric that is not there"
+        )
         assert not prometheus.values(rule["expr"]), f"{rule['alert']} would fire on a healthy podberth"
     assert not prometheus.values('{pod!=""} or {node!=""}')
 
