@@ -218,7 +218,7 @@ def test_it_backs_off_from_a_budget_that_never_allows(cluster):
     assert len(report["remaining"]) == 10
     assert (
         1 <= len(relay.seen("^POST .*/eviction")) <= 5
-    )  # After 0, 0.25, 0.6 and 1.2 s, and at the end: one each time.
+    )  # After 0, 0.25, 0.75 and 1.75 s, and at the end: one each time.
 
 
 def test_the_plan_names_a_blocked_unready_pod_lost_data_and_a_stranded_daemon_set(cluster):

@@ -3,10 +3,12 @@
 import hashlib
 import json
 import signal
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import pytest
 
+from scheduler.commands.drain.marks import digest_of
 from scheduler.sandbox import kubelet
 from tests.e2e.support import build
 from tests.e2e.support.background import in_background
@@ -88,6 +90,18 @@ def test_the_marks_of_format_1_resume(cluster, tmp_path):
         )
         assert process.wait() == 0
     assert ((tmp_path / "log").read_text().split(), cordoned(cluster), marked(cluster)) == (["c", "d"], set(), set())
+
+
+def test_a_command_on_another_machine_is_waited_for_until_its_mark_is_old(cluster, tmp_path):
+    script = f"touch {tmp_path}/ran"
+    [node] = cluster.add_nodes(build.node("a"))
+    for age, status in ((0, 1), (61, 0)):
+        at = (datetime.now(UTC) - timedelta(seconds=age)).isoformat()
+        mark = {"command": digest_of(script), "step": "draining", "uncordon": True, "at": at, "running": "elsewhere"}
+        metadata = {"annotations": {"podberth/drain": json.dumps(mark)}}
+        cluster.patch_node(node, {"metadata": metadata, "spec": {"unschedulable": True}})
+        result = run_command("drain", node, "--exec", script, "--timeout=500ms", "-y", kubeconfig=cluster.kubeconfig)
+        assert (result.returncode, (tmp_path / "ran").exists()) == (status, not status), result.stdout
 
 
 def test_the_server_judges_a_dry_run_and_a_delete_leaves_an_event(cluster):

@@ -2,8 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass, field
-
-from msgspec.structs import replace
+from functools import partial
 
 from scheduler.commands.drain import lock
 from scheduler.commands.drain.marks import DrainMark, Step, marked
@@ -38,10 +37,8 @@ class Maintenance:
         self._to_do = set(self.names) - self._finished - plan.blocked.keys()
         earlier = "the command that an earlier run started to end"
         loop.until(lambda: earlier if lock.is_any_held(self.command.lock_name(loop)) else "")
-        if self.command.marks.outdated:
-            loop.edit_nodes(
-                self.command.marks.outdated, lambda it: it if self.command.marks.step_of(it) else marked(it, None)
-            )
+        if (marks := self.command.marks).outdated:
+            loop.edit_nodes(marks.outdated, lambda node: node if marks.step_of(node) else marked(node, None))
         self._take_waves(loop, plan)
         if plan.tried_last:
             loop.say("", f"Next, what the plan tries last: {', '.join(plan.tried_last)}.")
@@ -58,9 +55,10 @@ class Maintenance:
             loop.say("", f"Wave {len(self.waves) + 1}: {', '.join(wave.nodes)}")
             run = WaveRun(loop, wave, self.command, self.policy, self._known)
             if run.carry_out(may_give_up=bool(wave.obstacle) and wave.nodes[0] in plan.tried_last):
-                self.waves.append(wave)
                 self._finished.update(run.names)
                 self.left_out = {name: why for name, why in self.left_out.items() if name not in wave.nodes}
+                wave.nodes = [name for name in wave.nodes if name not in run.deleted]
+                self.waves += [wave] * bool(wave.nodes)
 
     def _next_wave(self, loop: Loop, confirmed: RollingPlan) -> Wave | None:
         """If none is free to go, a node that only a budget holds. None if no node can go in time."""
@@ -91,14 +89,12 @@ class Maintenance:
 
     def _remove_marks(self, loop: Loop) -> None:
         """One mark says that all are done until it is the only one, so that an interruption here repeats nothing."""
-        done = DrainMark(self.command.marks.command, Step.DONE)
-        last = next((it for it in sorted(self._finished) if self._mark_as_last(loop, it, replace(done, last=True))), "")
+        done = DrainMark(self.command.marks.command, Step.DONE, last=True)
+        write = partial(self.command.marks.write, mark=done, now=loop.now)
+        last = next((name for name in sorted(self._finished) if loop.edit_nodes([name], write)), "")
         for names in (self._finished - {last}, self._finished & {last}):
             loop.edit_nodes(names, lambda node: marked(node, None))
         lock.remove_released(self.command.lock_name(loop))
-
-    def _mark_as_last(self, loop: Loop, name: str, mark: DrainMark) -> bool:
-        return bool(loop.edit_nodes([name], lambda node: self.command.marks.write(node, mark, loop.now)))
 
 
 def _describe(blocked: dict[str, str]) -> str:

@@ -36,6 +36,7 @@ class WaveRun:
         self._state: dict[str, DrainMark] = {}
         self._expected: dict[WorkloadKey, Expectation] = {}
         self._back: set[str] = set()
+        self.deleted: set[str] = set()  # Before the command could run.
 
     @property
     def names(self) -> list[str]:
@@ -66,6 +67,7 @@ class WaveRun:
         nodes = close_nodes(self._loop, self._wave.nodes, self._begun)
         self._nodes = {node.name: node for node in nodes}
         self._state = {node.name: mark for node in nodes if (mark := mark_of(node))}
+        self.deleted.update(set(self._wave.nodes) - self._nodes.keys())
         listed = (it for mark in self._state.values() for it in mark.workloads)
         self._expected = {it.key: it for it in sorted(listed, key=lambda it: (it.ready, it.pinned))}
 
@@ -75,8 +77,10 @@ class WaveRun:
             return node
         if not (self._marks.step_of(node) and (mark := mark_of(node))):
             mark = DrainMark(self._marks.command, Step.DRAINING, daemons=self._wave.daemons[node.name])
+        if lock.is_running(mark, self._loop.now):  # A new date would keep it so.
+            return node
         pods = [pod for pod in self._wave.evictions if pod.node_name == node.name]
-        mark = replace(_expecting(mark, pods, self._wave.workloads), step=Step.DRAINING)
+        mark = replace(_expecting(mark, pods, self._wave.workloads), step=Step.DRAINING, running="")
         mark = replace(mark, uncordon=mark.uncordon or not node.unschedulable)
         return self._marks.write(replace(node, unschedulable=True), mark, self._loop.now)
 
@@ -163,8 +167,8 @@ class WaveRun:
                 return f"the command that another run started for {node.name} to end"
             self._state[node.name] = mark or self._state[node.name]
         self._clearing.look()
-        for name in set(batch).difference(self._clearing.names):
-            self._state.pop(name, None)
+        self.deleted.update(set(batch).difference(self._clearing.names))
+        self._state = {name: mark for name, mark in self._state.items() if name not in self.deleted}
         return ""
 
     def _note_ended(self, statuses: dict[str, int]) -> None:
@@ -192,6 +196,9 @@ class WaveRun:
 
 
 def _expecting(mark: DrainMark, pods: Iterable[Pod], workloads: Iterable[Expectation]) -> DrainMark:
-    """What it expects already is from before the first eviction, and stays."""
-    new = set(map(workload_of, pods)) - {it.key for it in mark.workloads}
-    return replace(mark, workloads=(*mark.workloads, *(it for it in workloads if it.key in new)))
+    """The Ready pods that it expects already were counted before the first eviction, and that number stays."""
+    expected, keys = {it.key: it for it in mark.workloads}, set(map(workload_of, pods))
+    for new in (it for it in workloads if it.key in keys):
+        old = expected.get(new.key, new)
+        expected[new.key] = replace(old, pinned=max(old.pinned, new.pinned))
+    return replace(mark, workloads=tuple(expected.values()))

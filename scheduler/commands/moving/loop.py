@@ -150,24 +150,26 @@ class Loop:
     def until(self, lacking: Callable[[], str], limit: float | None = None) -> None:
         """Asks, through outages, until nothing is `lacking`, and says what is. Raises `TimedOut`."""
         limit = self._timeout if limit is None else limit
-        deadline, pause, last = time.monotonic() + limit, SHORTEST_PAUSE, ""
-        self._grace_until = time.monotonic() + min(GRACE, limit / 2)
+        began, pause, last = time.monotonic(), SHORTEST_PAUSE, ""
+        self._grace_until = began + min(GRACE, limit / 2)
         while True:
+            asked = time.monotonic()
             try:
-                what = lacking()
+                if not (what := lacking()):
+                    return
                 self._record_evictions()
             except KubeError as fault:
                 if not fault.is_retriable:
                     raise
                 what = f"the API server: {fault}"
-            if not what:
-                return
             if what != last:
                 self.say(f"Waiting for {what}")
-            pause, last = min(1.5 * pause, LONGEST_PAUSE) if what == last else SHORTEST_PAUSE, what
-            if (left := deadline - time.monotonic()) <= 0:
+            if (now := time.monotonic()) >= began + limit:
                 raise TimedOut(f"timed out waiting for {what}")
-            self.interrupts.sleep(min(pause, left))
+            # Once a second, unless asking is costly or the wait has been long.
+            longest = min(max(1, 10 * (now - asked), (now - began) / 30), LONGEST_PAUSE)
+            pause, last = min(2 * pause, longest) if what == last else SHORTEST_PAUSE, what
+            self.interrupts.sleep(min(pause, began + limit - now))
 
     def persist(self, attempt: Callable[[], _Result], limit: float | None = None) -> _Result:
         """Tries again through an outage."""
@@ -196,7 +198,9 @@ class Loop:
         def may_send() -> bool:
             return not self.interrupts.received and time.monotonic() < deadline
 
-        return self.call(lambda api: self.evictions.send(api, pods, budgets, why, may_send))
+        refusals = self.call(lambda api: self.evictions.send(api, pods, budgets, why, may_send))
+        self._record_evictions()
+        return refusals
 
     def _record_evictions(self) -> None:
         with suppress(KubeError):
