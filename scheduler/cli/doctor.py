@@ -8,8 +8,8 @@ from rich.text import Text
 from scheduler.cli import render
 from scheduler.cli.options import Format, Kubeconfig, KubeContext, Output
 from scheduler.cli.run import read_flags
-from scheduler.commands.doctor.examination import document, examine
-from scheduler.commands.doctor.findings import Finding, Status
+from scheduler.commands.doctor.examination import examine
+from scheduler.commands.doctor.findings import DoctorDocument, Finding, Status
 from scheduler.commands.doctor.installation import DEFAULT_NAME, ServiceAccount
 from scheduler.model.errors import UserError
 from scheduler.snapshot.sources import load_credentials, on_cluster
@@ -35,7 +35,7 @@ def doctor(
     credentials = load_credentials(kubeconfig, context)
     findings = on_cluster(credentials, lambda api: examine(api, credentials, scheduler_name, account, read_flags))
     if output == Format.JSON:
-        render.print_json(document(findings))
+        render.print_json(DoctorDocument(findings))
     else:
         rows = [(one.check, render.cell(one.status, STYLES[one.status]), _describe(one)) for one in findings]
         render.show(render.table(["CHECK", "STATUS", "FINDING"], rows))

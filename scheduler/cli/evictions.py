@@ -37,7 +37,7 @@ class _View:
     def print(self, board: Board, warnings: list[str]) -> None:
         if self.as_json:
             entries, _ = self.chosen(board)
-            render.print_json(evictions_document(board, entries) | {"warnings": [*warnings, *board.warnings(entries)]})
+            render.print_json(evictions_document(board, entries, [*warnings, *board.warnings(entries)]))
         else:
             render.show(*self.lines(board))
 

@@ -65,7 +65,7 @@ def _show_gone_pod(sources: Sources, typed: str, output: options.Format) -> bool
     if (story := find_story(sources, name)) is None:
         return False
     if output is options.Format.JSON:
-        render.print_json({"pods": [], "gone": story.document()})
+        render.print_json(story.document())
     else:
         show_story(story)
     return True

@@ -32,13 +32,13 @@ def pause(
         raise UserError(f"--reason may have at most {_MAX_REASON} characters")
     credentials = load_credentials(kubeconfig, context)
     query = holds.LeaseQuery(name, namespace, credentials.namespace)
-    result = on_cluster(credentials, lambda api: holds.pause(api, query, reason))
+    result = on_cluster(credentials, lambda api: holds.pause(api, query, reason, credentials.context))
     if output is options.Format.JSON:
-        render.print_json({"cluster": credentials.context} | result.document())
+        render.print_json(result)
     else:
         render.show(
             f"Cluster: {credentials.context} ({credentials.server})",
-            f"{result.lease.key} {'is' if result.changed else 'was already'} {result.pause}.",
+            f"{result.lease} {'is' if result.changed else 'was already'} {result.paused}.",
             "It evicts and preempts nothing, even on a failed node, until `podberth resume`.",
         )
     for text in result.warnings:
@@ -77,7 +77,7 @@ def resume(
         on_cluster(credentials, lambda api: holds.resume(api, plan))
         terminal.say("Resumed.")
     if terminal.as_json:
-        render.print_json({"cluster": credentials.context} | plan.document(resumed=resumes))
+        render.print_json(plan.document(credentials.context, resumed=resumes))
 
 
 def _show(plan: holds.ResumePlan, wide: bool) -> None:

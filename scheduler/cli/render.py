@@ -16,6 +16,7 @@ from rich.table import Table
 from rich.text import Text
 
 from scheduler.cli.text import printable
+from scheduler.commands.documents import Document
 
 MOST_ROWS = 25
 _UNWRAPPED = 10_000
@@ -91,12 +92,12 @@ def warn(text: str) -> None:
     show(cell(f"warning: {text}", "yellow"), stderr=True)
 
 
-def as_json(document: object) -> str:
+def as_json(document: Document) -> str:
     """Indented for a terminal. Pure ASCII, so that no name can act on one."""
     return json.dumps(msgspec.to_builtins(document), indent=2 if sys.stdout.isatty() else None)
 
 
-def print_json(document: object) -> None:
+def print_json(document: Document) -> None:
     print(as_json(document), flush=True)
 
 

@@ -5,7 +5,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
 
-from scheduler.commands.evictions.due import Entry, State, entry_document, hold_document
+from msgspec.structs import asdict
+
+from scheduler.commands.evictions.due import Entry, Eviction, Hold, State, entry_document, hold_document
 from scheduler.commands.evictions.evictors import acting_leader, builtin_controller_age, why_not_alone
 from scheduler.commands.evictions.live import look
 from scheduler.eviction.holds import BRAKE, PAUSED, RESUMED, HoldState, Pause, Resume, api_time, encode
@@ -46,15 +48,18 @@ class LeaseQuery:
         return found[0]
 
 
-@dataclass(frozen=True)
-class PauseResult:
-    lease: Lease
-    pause: Pause | None
+class PauseDocument(Hold):
+    cluster: str
     changed: bool
     warnings: list[str]
 
-    def document(self) -> dict[str, object]:
-        return hold_document(self.lease) | {"changed": self.changed, "warnings": self.warnings}
+
+class ResumeDocument(Hold):
+    cluster: str
+    evictions: list[Eviction]
+    preemptors: list[str]
+    resumed: bool
+    warnings: list[str]
 
 
 @dataclass(frozen=True)
@@ -70,16 +75,18 @@ class ResumePlan:
     def taints(self) -> set[tuple[str, str]]:
         return {(entry.pod.node_name, str(entry.deadline.taint)) for entry in self.entries}
 
-    def document(self, *, resumed: bool) -> dict[str, object]:
-        return hold_document(self.lease) | {
-            "evictions": list(map(entry_document, self.entries)),
-            "preemptors": self.preemptors,
-            "resumed": resumed,
-            "warnings": self.warnings,
-        }
+    def document(self, cluster: str, *, resumed: bool) -> ResumeDocument:
+        return ResumeDocument(
+            **asdict(hold_document(self.lease)),
+            cluster=cluster,
+            evictions=list(map(entry_document, self.entries)),
+            preemptors=self.preemptors,
+            resumed=resumed,
+            warnings=self.warnings,
+        )
 
 
-async def pause(api: Api, query: LeaseQuery, reason: str) -> PauseResult:
+async def pause(api: Api, query: LeaseQuery, reason: str, cluster: str) -> PauseDocument:
     """Returns once the leader can send no further delete."""
     lease, user = await asyncio.gather(query.find(api), _user_name(api))
     state, warnings = HoldState.read(lease.annotations), []
@@ -96,7 +103,7 @@ async def pause(api: Api, query: LeaseQuery, reason: str) -> PauseResult:
     if changed := state.pause is None:
         lease = await _annotate(api, lease, {PAUSED: encode(Pause(user, _server_time(api), reason))})
     built_in, _ = await asyncio.gather(_built_in_warnings(api, lease), asyncio.sleep(FRESH_SECONDS))
-    return PauseResult(lease, HoldState.read(lease.annotations).pause, changed, warnings + built_in)
+    return PauseDocument(**asdict(hold_document(lease)), cluster=cluster, changed=changed, warnings=warnings + built_in)
 
 
 async def plan_resume(api: Api, query: LeaseQuery) -> ResumePlan:

@@ -10,6 +10,7 @@ from typing import Generic, TypeVar
 import msgspec
 
 from scheduler.commands.documents import Document
+from scheduler.commands.evictions.due import evictions_document
 from scheduler.commands.page.cluster import StillCluster
 from scheduler.commands.page.node_map import Tile
 from scheduler.commands.page.pending import PendingWorkloads
@@ -104,8 +105,8 @@ class Answers:
     def node(self, name: str) -> Document:
         return self._cluster.node_map.pods_on(name)
 
-    def evictions(self) -> object:
-        return self._cluster.countdowns()
+    def evictions(self) -> Document:
+        return evictions_document(self._cluster.board, self._cluster.board.entries())
 
     async def pending(self) -> Document:
         return await self._pending.ask(PendingWorkloads.document)

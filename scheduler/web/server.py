@@ -11,6 +11,7 @@ import msgspec
 from aiohttp import web
 from aiohttp.typedefs import Handler, Middleware
 
+from scheduler.commands.documents import Document
 from scheduler.commands.page.cluster import StillCluster, WatchedCluster
 from scheduler.forecast.harms import Accepted
 from scheduler.kube.client import Client
@@ -142,5 +143,5 @@ def _is_loopback(host: str) -> bool:
         return False
 
 
-def _json(document: object) -> web.Response:
+def _json(document: Document) -> web.Response:
     return web.Response(body=msgspec.json.encode(document), content_type="application/json")

@@ -1,4 +1,4 @@
-"""Runs every check, and gives the JSON document."""
+"""Runs every check."""
 
 import asyncio
 from collections.abc import Awaitable
@@ -50,10 +50,6 @@ async def examine(
         "devices": check_devices(api),
     }
     return [*findings, *await asyncio.gather(*(_or_not_checked(*check) for check in checks.items()))]
-
-
-def document(findings: list[Finding]) -> dict[str, object]:
-    return {"checks": [finding._asdict() for finding in findings]}
 
 
 def check_version(git_version: str, server: str) -> Finding:

@@ -1,8 +1,8 @@
 """What a check reports."""
 
 from enum import StrEnum
-from typing import NamedTuple
 
+from scheduler.commands.documents import Document
 from scheduler.kube.api import KubeError
 
 
@@ -12,14 +12,16 @@ class Status(StrEnum):
     PROBLEM = "problem"
 
 
-class Finding(NamedTuple):
-    """The outcome of one check. Its fields are those of the JSON document."""
-
+class Finding(Document):
     check: str
     status: Status
     summary: str
     items: tuple[str, ...] = ()
     advice: str = ""
+
+
+class DoctorDocument(Document):
+    checks: list[Finding]
 
 
 def not_checked(check: str, fault: KubeError) -> Finding:

@@ -7,15 +7,15 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any
 
-import msgspec
 from msgspec.structs import replace
 
+from scheduler.commands.documents import Document, PodName
 from scheduler.commands.evictions.evictors import acting_leader, why_not_alone
 from scheduler.commands.evictions.records import POD_EVENT, PodEvent
 from scheduler.eviction.clocks import Moment
 from scheduler.eviction.countdowns import Countdowns
 from scheduler.eviction.deadline import Deadline
-from scheduler.eviction.holds import LEADER, HoldState, Leader
+from scheduler.eviction.holds import LEADER, Brake, HoldState, Leader, Pause
 from scheduler.model.device_claims import ResourceClaim
 from scheduler.model.devices import DeviceTaintRule, ResourceSlice
 from scheduler.model.groups import Budget
@@ -27,6 +27,7 @@ from scheduler.model.taints import NO_EXECUTE
 from scheduler.placement.rules.devices.controllers import device_evictions
 from scheduler.placement.state.budget_index import BudgetIndex
 from scheduler.placement.state.cluster import Cluster
+from scheduler.workloads.owners import workload_of
 
 OVERDUE_SECONDS = 5  # A taint manager that is at work has acted by then, or has said why not.
 NOT_RETRIED = (
@@ -217,38 +218,47 @@ class Board:
                 )
 
 
-def evictions_document(board: Board, entries: Sequence[Entry] | None = None) -> dict[str, object]:
-    """Of `entries`, by default all."""
-    return {
-        "evictions": list(map(entry_document, board.entries() if entries is None else entries)),
-        "holds": list(map(hold_document, board.holds())),
-    }
+class Eviction(PodName):
+    workload: str
+    node: str
+    device: str | None
+    taint: str
+    toleration: str | None
+    seconds_left: float
+    state: State
+    held_by: str
+    podberth_alone: bool
 
 
-def entry_document(entry: Entry) -> dict[str, object]:
+class Hold(Document):
+    lease: str
+    paused: Pause | None
+    brake: Brake | None
+    summary: str
+
+
+class EvictionsDocument(Document):
+    evictions: list[Eviction]
+    holds: list[Hold]
+    leases: list[str]  # podberth's.
+    warnings: Sequence[str]
+
+
+def evictions_document(board: Board, entries: Sequence[Entry], warnings: Sequence[str] = ()) -> EvictionsDocument:
+    holds, leases = list(map(hold_document, board.holds())), [lease.key for lease, _ in board.leases.values()]
+    return EvictionsDocument(list(map(entry_document, entries)), holds, leases, warnings)
+
+
+def entry_document(entry: Entry) -> Eviction:
     pod, deadline = entry.pod, entry.deadline
-    return {
-        "namespace": pod.namespace,
-        "name": pod.name,
-        "node": pod.node_name,
-        "device": entry.device or None,
-        "taint": str(deadline.taint),
-        "toleration": str(deadline.toleration) if deadline.toleration else None,
-        "secondsLeft": round(entry.seconds_left, 1),
-        "state": entry.state,
-        "heldBy": entry.held_by,
-        "podberthAlone": entry.podberth_alone,
-    }
+    where = pod.namespace, pod.name, str(workload_of(pod)), pod.node_name, entry.device or None
+    terms = str(deadline.taint), str(deadline.toleration) if deadline.toleration else None
+    return Eviction(*where, *terms, round(entry.seconds_left, 1), entry.state, entry.held_by, entry.podberth_alone)
 
 
-def hold_document(lease: Lease) -> dict[str, object]:
+def hold_document(lease: Lease) -> Hold:
     state = HoldState.read(lease.annotations)
-    return {
-        "lease": lease.key,
-        "paused": msgspec.to_builtins(state.pause),
-        "brake": msgspec.to_builtins(state.brake) if state.brake.engaged else None,
-        "summary": "; ".join(state.describe()),
-    }
+    return Hold(lease.key, state.pause, state.brake if state.brake.engaged else None, "; ".join(state.describe()))
 
 
 def _with_evictors(entry: Entry, leaders: Sequence[Leader]) -> Entry:

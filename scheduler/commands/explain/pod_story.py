@@ -6,6 +6,9 @@ from dataclasses import dataclass
 from enum import StrEnum
 from urllib.parse import quote
 
+from msgspec import field
+
+from scheduler.commands.documents import Document, PodName
 from scheduler.commands.evictions.records import POD_EVENT, PodEvent
 from scheduler.eviction.event_annotations import BUILT_IN_REFUSED, COMMAND_EVICTION, EvictionAnnotations
 from scheduler.eviction.holds import api_time, show_time
@@ -34,6 +37,38 @@ _CAUSES = {
 }
 
 
+class _Replacement(Document):
+    name: str
+    node: str | None
+
+
+class _Event(Document):
+    at: str
+    reason: str
+    from_: str = field(name="from")
+    message: str
+
+
+class _Gone(PodName):
+    cause: Cause
+    at: str | None
+    reported_by: str | None
+    preemptor: str | None
+    node: str | None
+    taint: str | None
+    toleration: str | None
+    taint_manager: str | None
+    taint_time: str | None
+    taint_watched: bool
+    replacements: list[_Replacement]
+    events: list[_Event]
+
+
+class StoryDocument(Document):
+    pods: tuple[()]
+    gone: _Gone
+
+
 @dataclass(frozen=True)
 class PodStory:
     namespace: str
@@ -53,27 +88,18 @@ class PodStory:
             return EvictionAnnotations()
         return next((it.eviction for it in reversed(self.events) if it.eviction.node), EvictionAnnotations())
 
-    def document(self) -> dict[str, object]:
-        end, eviction = self.end, self.eviction
-        return {
-            "namespace": self.namespace,
-            "name": self.name,
-            "cause": self.cause,
-            "at": show_time(api_time(end.time)) if end else None,
-            "reportedBy": end.reporter if end else None,
-            "preemptor": end.related or None if end else None,
-            "node": eviction.node or None,
-            "taint": eviction.taint or None,
-            "toleration": eviction.toleration or None,
-            "taintManager": eviction.taint_manager or None,
-            "taintTime": eviction.taint_time and show_time(eviction.taint_time),
-            "taintWatched": bool(eviction.taint_watched),
-            "replacements": [{"name": pod.name, "node": pod.node_name or None} for pod in self.replacements],
-            "events": [
-                {"at": show_time(api_time(it.time)), "reason": it.reason, "from": it.reporter, "message": it.message}
-                for it in self.events
-            ],
-        }
+    def document(self) -> StoryDocument:
+        end, it = self.end, self.eviction
+        gone = _Gone(
+            *(self.namespace, self.name, self.cause),
+            *((show_time(api_time(end.time)), end.reporter, end.related or None) if end else (None, None, None)),
+            *(it.node or None, it.taint or None, it.toleration or None, it.taint_manager or None),
+            show_time(it.taint_time) if it.taint_time else None,
+            bool(it.taint_watched),
+            [_Replacement(pod.name, pod.node_name or None) for pod in self.replacements],
+            [_Event(show_time(api_time(one.time)), one.reason, one.reporter, one.message) for one in self.events],
+        )
+        return StoryDocument((), gone)
 
 
 def find_story(sources: Sources, name: str) -> PodStory | None:

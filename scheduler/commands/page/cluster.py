@@ -8,7 +8,7 @@ from typing import Any
 
 import structlog
 
-from scheduler.commands.evictions.due import BOARD_KINDS, BOARD_QUERIES, Board, entry_document, hold_document
+from scheduler.commands.evictions.due import BOARD_KINDS, BOARD_QUERIES, Board
 from scheduler.commands.page.node_map import NodeMap
 from scheduler.eviction.clocks import Moment
 from scheduler.forecast.kinds import FORECAST_KINDS
@@ -19,7 +19,6 @@ from scheduler.kube.watch import WATCH_DEADLINE, Reflector
 from scheduler.model.kinds import NODE, POD, Kind, Record
 from scheduler.model.lease import Lease
 from scheduler.snapshot.sources import Sources
-from scheduler.workloads.owners import workload_of
 
 _PROBE_SECONDS = 1.0
 _PROBE_PATIENCE = 4.0
@@ -37,16 +36,6 @@ class StillCluster:
         for record in () if self.is_live else given.records:
             self.node_map.put(record)
             self.board.put(record)
-
-    def countdowns(self) -> dict[str, Any]:
-        """The document of `evictions`, with each pod's workload."""
-        evictions = [entry_document(it) | {"workload": str(workload_of(it.pod))} for it in self.board.entries()]
-        holds = list(map(hold_document, self.board.holds()))
-        return {
-            "evictions": evictions,
-            "holds": holds,
-            "leases": [lease.key for lease, _ in self.board.leases.values()],
-        }
 
     def is_synced(self) -> bool:
         return True

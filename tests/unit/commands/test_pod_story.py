@@ -1,5 +1,6 @@
 from datetime import UTC, datetime
 
+import msgspec
 import pytest
 
 from scheduler.cli.pod_story_view import show_story
@@ -48,7 +49,9 @@ CAUSES = {
 
 @pytest.mark.parametrize(("events", "cause", "manager"), CAUSES.values(), ids=list(CAUSES))
 def test_what_removed_it(events, cause, manager):
-    document = tell_story("default", "web-a", [*events, event(10, "Scheduled")], []).document()
+    document = msgspec.to_builtins(
+        tell_story("default", "web-a", [*events, event(10, "Scheduled")], []).document().gone
+    )
     assert (document["cause"], document["taintManager"]) == (cause, manager)
 
 
