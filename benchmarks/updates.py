@@ -31,13 +31,13 @@ async def updates(options, record):
     }
     for kind, build in objects.values():
         for i in range(options.nodes):
-            service.put(kind.decode(_updated(build(i), 0)), unbroken=False)
+            service.put(kind.decode(_updated(build(i), 0)), watched=False)
     gc.freeze()
     generation = service.context.cluster.generation
     for run in range(options.runs):
         for name, (kind, build) in objects.items():
             texts = [_updated(build(i), run + 1) for i in range(options.nodes)]
-            handlers = {"decode": lambda _: None, "podberth": lambda it: service.put(it, unbroken=True)}
+            handlers = {"decode": lambda _: None, "podberth": lambda it: service.put(it, watched=True)}
             for who, handle in handlers.items():
                 began = time.process_time()
                 for text in texts:

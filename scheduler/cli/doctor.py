@@ -9,7 +9,7 @@ from scheduler.cli import render
 from scheduler.cli.options import Format, Kubeconfig, KubeContext, Output
 from scheduler.cli.run import read_flags
 from scheduler.commands.doctor.examination import examine
-from scheduler.commands.doctor.findings import DoctorDocument, Finding, Status
+from scheduler.commands.doctor.findings import Check, DoctorDocument, Status
 from scheduler.commands.doctor.installation import DEFAULT_NAME, ServiceAccount
 from scheduler.model.errors import UserError
 from scheduler.snapshot.sources import load_credentials, on_cluster
@@ -50,7 +50,7 @@ def _parse_account(text: str) -> ServiceAccount:
     return ServiceAccount(*parts)
 
 
-def _describe(finding: Finding) -> Text:
+def _describe(finding: Check) -> Text:
     lines = [finding.summary, *(f"- {item}" for item in finding.items[:MAX_ITEMS])]
     if len(finding.items) > MAX_ITEMS:
         lines.append(f"- and {len(finding.items) - MAX_ITEMS:,} more, which -o json lists")

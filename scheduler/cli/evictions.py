@@ -13,7 +13,7 @@ from rich.text import Text
 from scheduler.advice.notation import parse_selector
 from scheduler.cli import options, render
 from scheduler.cli.flags import ReadFlags, with_flags
-from scheduler.commands.evictions.due import Board, Entry, State, evictions_document
+from scheduler.commands.evictions.due import DueList, Entry, State, evictions_document
 from scheduler.model.errors import UserError
 from scheduler.model.labels import Selector
 from scheduler.model.taints import stay_seconds
@@ -28,29 +28,29 @@ class _View:
     wide: bool
     as_json: bool
 
-    def chosen(self, board: Board) -> tuple[list[Entry], int]:
+    def chosen(self, due_list: DueList) -> tuple[list[Entry], int]:
         """The entries to show, and how many more there are in other namespaces."""
-        entries = [entry for entry in board.entries() if self.selector.matches(entry.pod.labels)]
+        entries = [entry for entry in due_list.entries() if self.selector.matches(entry.pod.labels)]
         here = [entry for entry in entries if self.namespace in (None, entry.pod.namespace)]
         return here, len(entries) - len(here)
 
-    def print(self, board: Board, warnings: list[str]) -> None:
+    def print(self, due_list: DueList, warnings: list[str]) -> None:
         if self.as_json:
-            entries, _ = self.chosen(board)
-            render.print_json(evictions_document(board, entries, [*warnings, *board.warnings(entries)]))
+            entries, _ = self.chosen(due_list)
+            render.print_json(evictions_document(due_list, entries, [*warnings, *due_list.warnings(entries)]))
         else:
-            render.show(*self.lines(board))
+            render.show(*self.lines(due_list))
 
-    def lines(self, board: Board) -> Iterator[RenderableType]:
-        entries, elsewhere = self.chosen(board)
-        yield from (render.cell(text, "yellow") for text in _holds(board))
+    def lines(self, due_list: DueList) -> Iterator[RenderableType]:
+        entries, elsewhere = self.chosen(due_list)
+        yield from (render.cell(text, "yellow") for text in _holds(due_list))
         if not entries:
             yield render.cell(
                 f"No pod{f' in {self.namespace}' if self.namespace else ''} is to be evicted for a taint."
             )
         else:
             yield from entry_table(entries, wide=self.wide, with_namespaces=not self.namespace)
-        yield from (render.cell(f"{text[0].upper()}{text[1:]}.", "yellow") for text in board.warnings(entries))
+        yield from (render.cell(f"{text[0].upper()}{text[1:]}.", "yellow") for text in due_list.warnings(entries))
         if elsewhere:
             yield render.cell(f"Other namespaces have {elsewhere:,}: see -A.", "dim")
 
@@ -68,43 +68,47 @@ def evictions(
         raise UserError("--watch needs a cluster, not files")
     if flags.inputs:
         sources = flags.read()
-        board, warnings, namespace = Board(lambda: sources.moment, sources.records), sources.warnings, sources.namespace
+        due_list, warnings, namespace = (
+            DueList(lambda: sources.moment, sources.records),
+            sources.warnings,
+            sources.namespace,
+        )
     else:
         from scheduler.commands.evictions.live import follow, look
 
         credentials = load_credentials(flags.kubeconfig, flags.context)
         namespace = flags.namespace or credentials.namespace
         with render.progress("Reading the cluster"):
-            board, warnings = on_cluster(credentials, look)
+            due_list, warnings = on_cluster(credentials, look)
         for text in warnings:
             render.warn(text)
     view = _View(None if all_namespaces else namespace, wanted, flags.wide, flags.as_json)
     if watch:
         with contextlib.suppress(KeyboardInterrupt), _screen(view, warnings) as on_tick:
-            on_tick(board, "")
+            on_tick(due_list, "")
             on_cluster(credentials, lambda api: follow(api, on_tick))
     else:
-        view.print(board, warnings)
+        view.print(due_list, warnings)
 
 
 @contextlib.contextmanager
-def _screen(view: _View, warnings: list[str]) -> Iterator[Callable[[Board, str], None]]:
+def _screen(view: _View, warnings: list[str]) -> Iterator[Callable[[DueList, str], None]]:
     """A terminal is redrawn as time passes. A pipe gets the list again whenever more than the time has changed."""
     last: object = None
 
-    def redraw(board: Board, doubt: str) -> None:
+    def redraw(due_list: DueList, doubt: str) -> None:
         stale = [render.cell(f"This may be out of date: {doubt}", "yellow")] if doubt else []
-        live.update(Group(*view.lines(board), *stale), refresh=True)
+        live.update(Group(*view.lines(due_list), *stale), refresh=True)
 
-    def reprint(board: Board, doubt: str) -> None:
+    def reprint(due_list: DueList, doubt: str) -> None:
         nonlocal last
-        entries, _ = view.chosen(board)
-        if last != (now := (doubt, _holds(board), {(entry.pod.uid, *_standing(entry)) for entry in entries})):
+        entries, _ = view.chosen(due_list)
+        if last != (now := (doubt, _holds(due_list), {(entry.pod.uid, *_standing(entry)) for entry in entries})):
             if doubt:
                 render.warn(doubt)
             if last and not view.as_json:
                 render.show("")
-            view.print(board, [*warnings, doubt] if doubt else warnings)
+            view.print(due_list, [*warnings, doubt] if doubt else warnings)
             last = now
 
     if view.as_json or not sys.stdout.isatty():
@@ -125,8 +129,8 @@ def entry_table(
     return render.short_table(headers[columns], groups, lambda group: _row(group)[columns], wide)
 
 
-def _holds(board: Board) -> list[str]:
-    leases = board.leases.values()
+def _holds(due_list: DueList) -> list[str]:
+    leases = due_list.leases.values()
     return [f"{lease.key}: {text}. See `podberth resume`." for lease, state in leases for text in state.describe()]
 
 

@@ -111,12 +111,12 @@ async def plan_resume(api: Api, query: LeaseQuery) -> ResumePlan:
     state = HoldState.read(lease.annotations)
     if not state.describe():
         return ResumePlan(lease, [], [], [], 0, None, [])
-    (board, warnings), preemptors, built_in = await asyncio.gather(
+    (due_list, warnings), preemptors, built_in = await asyncio.gather(
         look(api, with_leases=False), _preemptors(api, state), _built_in_warnings(api, lease)
     )
-    board.put(lease)
-    entries = [entry for entry in board.entries() if entry.state is not State.TERMINATING and not entry.device]
-    nodes = board.nodes.values()
+    due_list.put(lease)
+    entries = [entry for entry in due_list.entries() if entry.state is not State.TERMINATING and not entry.device]
+    nodes = due_list.nodes.values()
     changed = max((node.taints_changed for node in nodes if node.taints_changed), default=None)
     return ResumePlan(
         lease,

@@ -23,7 +23,7 @@ class Moment(NamedTuple):
         return self.now if api_time is None else min(self.now, api_time + 1 + self.server_offset)
 
 
-class Origin(NamedTuple):
+class TaintOrigin(NamedTuple):
     """The write to a node that a taint was first seen after."""
 
     version: str = ""  # The node's resourceVersion.
@@ -32,35 +32,35 @@ class Origin(NamedTuple):
     watched: bool = False  # If not, it is only the last write to the node's list of taints.
 
 
-class Sighting(NamedTuple):
+class DatedNode(NamedTuple):
     """A version of a node, with its NoExecute taints dated."""
 
     node: Node
     starts: Starts
-    origins: Mapping[Taint, Origin] = {}
+    origins: Mapping[Taint, TaintOrigin] = {}
     at: float = -math.inf
 
 
-def sight(node: Node, last: Sighting | None, moment: Moment, *, unbroken: bool) -> Sighting:
-    """Date the node's taints. `unbroken` says that we have seen every version of it since `last`.
+def date_taints(node: Node, last: DatedNode | None, moment: Moment, *, watched: bool) -> DatedNode:
+    """Date the node's taints. `watched` says that we have seen every version of it since `last`.
 
     Otherwise the API's date counts, but never for earlier than `last` shows to be possible.
     """
     starts: dict[Taint, float] = {}
-    origins: dict[Taint, Origin] = {}
+    origins: dict[Taint, TaintOrigin] = {}
     running = {_clock(taint): taint for taint in last.starts} if last and last.node.uid == node.uid else {}
     for taint in (taint for taint in node.taints if taint.effect == NO_EXECUTE):
-        start = moment.now if unbroken else moment.no_later_than(node.taints_changed)
-        origin = Origin(node.version, node.taints_manager, node.taints_changed, unbroken)
+        start = moment.now if watched else moment.no_later_than(node.taints_changed)
+        origin = TaintOrigin(node.version, node.taints_manager, node.taints_changed, watched)
         known = running.get(_clock(taint))
-        if last and known and (unbroken or _taints_untouched(last.node, node)):
+        if last and known and (watched or _taints_untouched(last.node, node)):
             start, origin = last.starts[known], last.origins.get(known, origin)
         elif last and known and node.taints_changed == last.node.taints_changed:  # At most renewed within that second.
             start, origin = max(start, last.starts[known]), last.origins.get(known, origin)
         elif last:
             start = max(start, last.at)
         starts[taint], origins[taint] = start, origin
-    return Sighting(node, starts, origins, moment.now)
+    return DatedNode(node, starts, origins, moment.now)
 
 
 def _clock(taint: Taint) -> tuple[str, str]:

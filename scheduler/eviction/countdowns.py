@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
-from scheduler.eviction.clocks import Moment, Sighting, sight
+from scheduler.eviction.clocks import DatedNode, Moment, date_taints
 from scheduler.eviction.deadline import Deadline, arrival, derive_deadline, is_evictable
 from scheduler.model.node import Node
 from scheduler.model.pod import Pod
@@ -31,26 +31,26 @@ class Countdowns:
         self._moment = moment
         self._covers = covers
         self._on_change = on_change
-        self._nodes: dict[str, Sighting] = {}
+        self._nodes: dict[str, DatedNode] = {}
         self._arrivals: dict[str, float] = {}  # By pod UID.
 
-    def put_node(self, node: Node, *, unbroken: bool) -> None:
+    def put_node(self, node: Node, *, watched: bool) -> None:
         last, moment = self._nodes.get(node.name), self._moment()
-        since = last or (Sighting(node, {}, at=moment.now) if self.synced else None)
-        sighting = self._nodes[node.name] = sight(node, since, moment, unbroken=unbroken)
-        if (sighting.starts, sighting.origins) != ((last.starts, last.origins) if last else ({}, {})):
+        since = last or (DatedNode(node, {}, at=moment.now) if self.synced else None)
+        dated = self._nodes[node.name] = date_taints(node, since, moment, watched=watched)
+        if (dated.starts, dated.origins) != ((last.starts, last.origins) if last else ({}, {})):
             self._derive_for(node.name)
 
     def remove_node(self, name: str) -> None:
         if (last := self._nodes.pop(name, None)) and last.starts:
             self._derive_for(name)
 
-    def put_pod(self, pod: Pod, *, unbroken: bool = False) -> None:
-        """`unbroken`: we watched this version come, so a pod new to its node arrives now, whatever its dates."""
+    def put_pod(self, pod: Pod, *, watched: bool = False) -> None:
+        """`watched`: we watched this version come, so a pod new to its node arrives now, whatever its dates."""
         if pod.node_name and self._covers(pod) and pod.uid not in self._arrivals:
             moment = self._moment()
-            self._arrivals[pod.uid] = moment.now if unbroken or self.synced else arrival(pod, moment)
-        if pod.uid in self.running or ((sighting := self._nodes.get(pod.node_name)) and sighting.starts):
+            self._arrivals[pod.uid] = moment.now if watched or self.synced else arrival(pod, moment)
+        if pod.uid in self.running or ((dated := self._nodes.get(pod.node_name)) and dated.starts):
             self._derive(pod)
 
     def remove_pod(self, pod: Pod) -> None:
@@ -65,8 +65,8 @@ class Countdowns:
         """
         if pod.uid not in self.running:
             return None
-        sighting = sight(fresh, self._nodes.get(fresh.name), self._moment(), unbroken=False)
-        if (found := self._deadline(pod, sighting)) is None:
+        dated = date_taints(fresh, self._nodes.get(fresh.name), self._moment(), watched=False)
+        if (found := self._deadline(pod, dated)) is None:
             return None
         known = self.running[pod.uid].deadline
         return found._replace(at=max(found.at, known.at), urgent_at=max(found.urgent_at, known.urgent_at))
@@ -76,8 +76,8 @@ class Countdowns:
             self._derive(pod)
 
     def _derive(self, pod: Pod) -> None:
-        sighting = self._nodes.get(pod.node_name)
-        after = self._deadline(pod, sighting) if sighting else None
+        dated = self._nodes.get(pod.node_name)
+        after = self._deadline(pod, dated) if dated else None
         ended = self.running.pop(pod.uid, None)
         before = ended.deadline if ended else None
         if after:
@@ -85,8 +85,8 @@ class Countdowns:
         if after != before:
             self._on_change(pod, before, after)
 
-    def _deadline(self, pod: Pod, sighting: Sighting) -> Deadline | None:
+    def _deadline(self, pod: Pod, dated: DatedNode) -> Deadline | None:
         if not (is_evictable(pod) and self._covers(pod)):
             return None
-        deadline = derive_deadline(pod.shape.tolerations, sighting.starts, self._arrivals[pod.uid])
-        return deadline._replace(origin=sighting.origins[deadline.taint]) if deadline else None
+        deadline = derive_deadline(pod.shape.tolerations, dated.starts, self._arrivals[pod.uid])
+        return deadline._replace(origin=dated.origins[deadline.taint]) if deadline else None

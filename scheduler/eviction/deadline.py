@@ -3,7 +3,7 @@
 import math
 from typing import NamedTuple
 
-from scheduler.eviction.clocks import Moment, Origin, Starts
+from scheduler.eviction.clocks import Moment, Starts, TaintOrigin
 from scheduler.model.pod import Pod
 from scheduler.model.taints import NOT_READY, OUT_OF_SERVICE, UNREACHABLE, Taint, Toleration, governing, stay_seconds
 
@@ -16,7 +16,7 @@ class Deadline(NamedTuple):
     toleration: Toleration | None
     # When a taint that marks a failed node falls due. From then on neither budgets nor pacing hold the pod.
     urgent_at: float = math.inf
-    origin: Origin = Origin()  # The taint's.
+    origin: TaintOrigin = TaintOrigin()  # The taint's.
 
     def is_urgent(self, now: float) -> bool:
         """Whether a failed node's taint is due, or will be by the deadline."""

@@ -8,7 +8,7 @@ from typing import Annotated, NamedTuple, Self, TypeVar
 import msgspec
 from msgspec import Struct
 
-from scheduler.eviction.clocks import Origin
+from scheduler.eviction.clocks import TaintOrigin
 from scheduler.eviction.deadline import Deadline
 from scheduler.eviction.scope import Evict
 from scheduler.model.errors import UserError
@@ -86,7 +86,7 @@ class Resume(Signed, frozen=True):
     nodes_version: int = 0  # The highest resourceVersion among them.
     taints_changed: Date | None = None  # The latest date of their taints.
 
-    def releases(self, origin: Origin) -> bool:
+    def releases(self, origin: TaintOrigin) -> bool:
         """Whether the taint was there at that moment."""
         if origin.version.isdecimal() and int(origin.version) <= self.nodes_version:
             return True

@@ -92,7 +92,7 @@ class InstantScheduler:
     def run(self) -> Iterator[Bound | Preempted]:
         """Until nothing more can be placed. The caller may `put` and `remove` between two results, or stop."""
         scheduler = self._scheduler
-        while self._wake_backlog() or scheduler.busy or scheduler.queue.resting:
+        while self._wake_backlog() or scheduler.busy or scheduler.queue.put_off:
             if not scheduler.busy:
                 self._now = scheduler.queue.next_retry()
             outcome = scheduler.step(self._now)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
-from scheduler.eviction.clocks import Moment, sight
+from scheduler.eviction.clocks import Moment, date_taints
 from scheduler.eviction.deadline import arrival, derive_deadline, is_evictable
 from scheduler.forecast.result import PodImpact
 from scheduler.model.node import Node
@@ -12,7 +12,7 @@ from scheduler.model.taints import NO_EXECUTE
 
 def under_taints(before: Node, after: Node, pods: Iterable[Pod], moment: Moment) -> Iterator[PodImpact]:
     """Taints that the node already has keep their clocks. New ones begin now."""
-    starts = sight(after, sight(before, None, moment, unbroken=False), moment, unbroken=True).starts
+    starts = date_taints(after, date_taints(before, None, moment, watched=False), moment, watched=True).starts
     for pod in pods:
         if pod.terminating:
             continue

@@ -19,7 +19,7 @@ from urllib.parse import quote, urlsplit
 import msgspec
 
 from scheduler.kube.api import BadCredentials
-from scheduler.kube.kubeconfig import ClusterEntry, Context, ExecPlugin, UserEntry, find_files, read_context
+from scheduler.kube.kubeconfig import ClusterEntry, ExecPlugin, KubeconfigContext, UserEntry, find_files, read_context
 from scheduler.kube.kuberc import check_plugin_allowed
 from scheduler.kube.proxy import checked_url
 from scheduler.model.kinds import without_nulls
@@ -60,7 +60,7 @@ class Credentials:
             return _resolve(_in_cluster(), _in_cluster)
         first = read_context(paths, context)
 
-        def again() -> Context:
+        def again() -> KubeconfigContext:
             # By name: a later `kubectl config use-context` must not move a running process to another cluster.
             return read_context(paths, first.name)
 
@@ -82,13 +82,13 @@ class _Claims(msgspec.Struct):
     exp: float = math.inf
 
 
-def _in_cluster() -> Context:
+def _in_cluster() -> KubeconfigContext:
     host, port = os.environ.get("KUBERNETES_SERVICE_HOST"), os.environ.get("KUBERNETES_SERVICE_PORT")
     if not (host and port):
         raise BadCredentials("no cluster to talk to: give --kubeconfig, set KUBECONFIG, or run inside a pod")
     namespace = SERVICE_ACCOUNT / "namespace"
     server = f"https://[{host}]:{port}" if ":" in host else f"https://{host}:{port}"
-    return Context(
+    return KubeconfigContext(
         "in-cluster",
         os.environ.get("POD_NAMESPACE") or (namespace.read_text().strip() if namespace.exists() else "default"),
         ClusterEntry(server, certificate_authority="ca.crt"),
@@ -98,7 +98,7 @@ def _in_cluster() -> Context:
     )
 
 
-def _resolve(context: Context, again: Callable[[], Context]) -> Credentials:
+def _resolve(context: KubeconfigContext, again: Callable[[], KubeconfigContext]) -> Credentials:
     cluster, label = context.cluster, f"context {context.name!r}"
     server = checked_url(
         cluster.server if "://" in cluster.server else f"https://{cluster.server}", f"{label}'s server"
@@ -144,7 +144,7 @@ def _headers(user: UserEntry, token: str) -> list[tuple[str, str]]:
     return [(name, value) for name, value in headers if value]
 
 
-def _identity(context: Context) -> tuple[_Issued, float]:
+def _identity(context: KubeconfigContext) -> tuple[_Issued, float]:
     user, folder = context.user, context.user_folder
     own = _Issued(
         user.token,
@@ -169,7 +169,7 @@ def _identity(context: Context) -> tuple[_Issued, float]:
     return own, math.inf
 
 
-def _check_id_token(token: str, context: Context) -> float:
+def _check_id_token(token: str, context: KubeconfigContext) -> float:
     """Returns when it expires. Renewing it is left to kubectl: the refresh token may be good for one use only."""
     try:
         expiry = msgspec.json.decode(base64.urlsafe_b64decode(token.split(".")[1] + "=="), type=_Claims).exp
@@ -191,7 +191,7 @@ def _pem(data: bytes, folder: Path, name: str) -> str:
     return content.removeprefix(codecs.BOM_UTF8).decode("ascii", errors="backslashreplace")
 
 
-def _authority(context: Context) -> str:
+def _authority(context: KubeconfigContext) -> str:
     cluster = context.cluster
     return _pem(cluster.certificate_authority_data, context.cluster_folder, cluster.certificate_authority)
 
@@ -208,7 +208,7 @@ def _check_usable(tls: Tls) -> None:
             trial.load_cert_chain(chain, password="")  # Or OpenSSL would prompt for an encrypted key.
 
 
-def _run_plugin(plugin: ExecPlugin, context: Context) -> _Issued:
+def _run_plugin(plugin: ExecPlugin, context: KubeconfigContext) -> _Issued:
     command = str(context.user_folder / plugin.command) if os.sep in plugin.command else plugin.command
     check_plugin_allowed(command)
     interactive = plugin.interactive_mode != "Never" and sys.stdin is not None and sys.stdin.isatty()

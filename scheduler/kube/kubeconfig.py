@@ -81,7 +81,7 @@ class _File(Struct, rename="kebab"):
     users: list[dict[str, Any]] | None = None
 
 
-class Context(NamedTuple):
+class KubeconfigContext(NamedTuple):
     """One context, with the folders that its relative paths start from."""
 
     name: str
@@ -99,7 +99,7 @@ def find_files(explicit: str | Path | None) -> list[Path]:
     return [path for name in listed.split(os.pathsep) if name and (path := Path(name).expanduser()).exists()]
 
 
-def read_context(paths: list[Path], name: str | None) -> Context:
+def read_context(paths: list[Path], name: str | None) -> KubeconfigContext:
     """The named context, or the current one. Of several files, the first to define something wins."""
     files = {path: _read(path) for path in paths}
     shown = ", ".join(map(str, paths))
@@ -123,7 +123,9 @@ def read_context(paths: list[Path], name: str | None) -> Context:
 
     context, folder = entry("context", name, _ContextEntry)
     user = entry("user", context.user, UserEntry) if context.user else (UserEntry(), folder)
-    return Context(name, context.namespace or "default", *entry("cluster", context.cluster, ClusterEntry), *user)
+    return KubeconfigContext(
+        name, context.namespace or "default", *entry("cluster", context.cluster, ClusterEntry), *user
+    )
 
 
 def _unfolded(fields: dict[str, Any]) -> dict[str, Any]:

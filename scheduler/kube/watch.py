@@ -26,8 +26,8 @@ _COMPLAIN_EVERY = 30.0
 
 
 class Sink(Protocol):
-    def put(self, record: Record, *, unbroken: bool) -> None:
-        """`unbroken`: no version of the object since the last one has been missed."""
+    def put(self, record: Record, *, watched: bool) -> None:
+        """`watched`: no version of the object since the last one has been missed."""
 
     def remove(self, record: Record) -> None: ...
 
@@ -149,7 +149,7 @@ class Reflector(Generic[RecordT]):
             for record in batch:
                 seen.add(record.uid)
                 if at_once:
-                    self._put(record, unbroken=False)
+                    self._put(record, watched=False)
                 elif self.records.get(record.uid) != record:
                     changed.append(record)
         await self._replace(seen, changed)
@@ -187,7 +187,7 @@ class Reflector(Generic[RecordT]):
         if record is None:
             self._handle_slowly(line)
         else:
-            self._put(record, unbroken=True)
+            self._put(record, watched=True)
             self._version = event.object.metadata.resource_version
 
     def _handle_slowly(self, line: bytes) -> None:
@@ -202,14 +202,14 @@ class Reflector(Generic[RecordT]):
         if event.type in ("ADDED", "MODIFIED", "DELETED"):
             record = None if event.type == "DELETED" else read_leniently(self.kind, event.object, self._unreadable)
             if record is not None:
-                self._put(record, unbroken=True)
+                self._put(record, watched=True)
             elif identity.uid in self.records:
                 self._sink.remove(self.records.pop(identity.uid))
         self._version = identity.resource_version
 
-    def _put(self, record: RecordT, *, unbroken: bool) -> None:
+    def _put(self, record: RecordT, *, watched: bool) -> None:
         self.records[record.uid] = record
-        self._sink.put(record, unbroken=unbroken)
+        self._sink.put(record, watched=watched)
 
     async def _replace(self, present: set[str], changed: Sequence[RecordT]) -> None:
         """Removals come first, since a new object may have the name of one that is gone."""
@@ -217,7 +217,7 @@ class Reflector(Generic[RecordT]):
         self.is_replacing = True
         for number, record in enumerate([*gone, *changed], start=1):
             if record.uid in present:
-                self._put(record, unbroken=False)
+                self._put(record, watched=False)
             else:
                 self._sink.remove(self.records.pop(record.uid))
             if number % RECORDS_AT_A_TIME == 0:

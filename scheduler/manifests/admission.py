@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 import msgspec
 
 from scheduler.manifests.defaults import Document, containers_of, default_pod_spec, merge_label_keys, summed
-from scheduler.manifests.limits import Refused
+from scheduler.manifests.limits import BadContent
 from scheduler.manifests.pod_schema import check_admitted
 from scheduler.manifests.policies import ClaimDefault, Limit, LimitRange, PriorityClass, RuntimeClass
 from scheduler.model import wire
@@ -83,7 +83,7 @@ class Admission:
             return
         for field, value in (("priority", found.value), ("preemptionPolicy", found.preemption_policy)):
             if spec.setdefault(field, value) != value and found is not _NO_CLASS:
-                raise Refused(f"{field}: must be left out, or be {value} as in PriorityClass {found.name}")
+                raise BadContent(f"{field}: must be left out, or be {value} as in PriorityClass {found.name}")
 
 
 def _tolerate_node_faults(spec: Document) -> None:
@@ -101,11 +101,11 @@ def _apply_runtime(spec: Document, runtime: RuntimeClass) -> None:
         return {name: thousandths(amount) for name, amount in amounts.items()}
 
     if spec.get("overhead") and exact(spec["overhead"]) != exact(runtime.overhead.pod_fixed):
-        raise Refused(f"overhead: must be left out, or equal that of RuntimeClass {runtime.name}")
+        raise BadContent(f"overhead: must be left out, or equal that of RuntimeClass {runtime.name}")
     spec["overhead"] = dict(runtime.overhead.pod_fixed)
     for key, value in runtime.scheduling.node_selector.items():
         if spec.setdefault("nodeSelector", {}).setdefault(key, value) != value:
-            raise Refused(f"nodeSelector[{key}]: conflicts with {key}={value} of RuntimeClass {runtime.name}")
+            raise BadContent(f"nodeSelector[{key}]: conflicts with {key}={value} of RuntimeClass {runtime.name}")
     if runtime.scheduling.tolerations and len(spec["tolerations"]) <= MAX_TOLERATIONS:  # Past that it is never placed.
         merged = spec["tolerations"] + list(msgspec.to_builtins(runtime.scheduling.tolerations))
         spec["tolerations"] = _without_redundant(merged)
@@ -154,8 +154,8 @@ def _apply_ranges(spec: Document, ranges: list[LimitRange]) -> None:
 
 
 def _hold_to(limit: Limit, range_name: str, path: str, resources: Document) -> None:
-    def refuse(field: str, name: str, demand: str) -> Refused:
-        return Refused(
+    def refuse(field: str, name: str, demand: str) -> BadContent:
+        return BadContent(
             f"{path}.{field}[{name}]: LimitRange {range_name} demands {demand} for each {limit.type.lower()}"
         )
 

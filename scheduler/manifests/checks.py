@@ -7,7 +7,7 @@ from collections.abc import Callable, Hashable, Iterable, Mapping
 from functools import lru_cache
 from typing import Any
 
-from scheduler.manifests.limits import Refused
+from scheduler.manifests.limits import BadContent
 from scheduler.model.quantity import BadQuantity, thousandths
 
 Check = Callable[[Any], object]
@@ -19,7 +19,7 @@ LABEL_KEY = re.compile(f"({_SUBDOMAIN}/)?{_NAME}")
 LABEL_VALUE = re.compile(f"({_NAME})?")
 
 
-class Invalid(Refused):
+class Invalid(BadContent):
     """The path grows as the error travels outward, so that valid input pays nothing for it."""
 
     def __init__(self, problem: str, path: str = "") -> None:

@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 from msgspec import Raw, Struct, field
 
-from scheduler.manifests.limits import JSON_START, MAX_DEPTH, MAX_YAML_BYTES, TOO_DEEP, Refused
+from scheduler.manifests.limits import JSON_START, MAX_DEPTH, MAX_YAML_BYTES, TOO_DEEP, BadContent
 from scheduler.manifests.yaml_values import yaml_documents
 from scheduler.model.errors import UserError
 
@@ -94,7 +94,7 @@ def _documents(data: bytes | bytearray, warn: Callable[[str], None]) -> Iterator
             return
         except msgspec.DecodeError as fault:
             if len(data) > MAX_YAML_BYTES:  # Otherwise it may be YAML that begins with a brace.
-                raise Refused(str(fault)) from None
+                raise BadContent(str(fault)) from None
     for line, value in yaml_documents(bytes(data), warn):
         if value is not None:
             text = Raw(msgspec.json.encode(value))
@@ -130,13 +130,13 @@ def _head(place: str, text: Raw) -> _Head:
         return _decode_head(text)
     except msgspec.ValidationError as fault:
         problem = "metadata: must be a map" if "$.metadata" in str(fault) else "must be a map with apiVersion and kind"
-        raise Refused(f"{place}: not a Kubernetes object: {problem}") from None
+        raise BadContent(f"{place}: not a Kubernetes object: {problem}") from None
 
 
 def _objects(source: str, place: str, text: Raw, head: _Head, depth: int) -> Iterator[Item]:
     kind = head.kind
     if not kind or type(kind) is not str:
-        raise Refused(f"{place}: not a Kubernetes object: kind is missing")
+        raise BadContent(f"{place}: not a Kubernetes object: kind is missing")
     # A list has no name. A custom kind that only ends in the word has one.
     if not kind.endswith("List") or (kind != "List" and head.metadata and head.metadata.name):
         metadata = head.metadata or _Metadata()
@@ -153,7 +153,7 @@ def _objects(source: str, place: str, text: Raw, head: _Head, depth: int) -> Ite
         )
         return
     if depth > MAX_DEPTH // 2:
-        raise Refused(TOO_DEEP)
+        raise BadContent(TOO_DEEP)
     for index, member in enumerate(_members(place, head)):
         inner_place = f"{place}, items[{index}]"
         inner = _head(inner_place, member)
@@ -168,12 +168,12 @@ def _members(place: str, head: _Head) -> list[Raw]:
     try:
         return msgspec.json.decode(head.items or b"null", type=list[Raw] | None) or []
     except msgspec.ValidationError:
-        raise Refused(f"{place}: items: must be a list") from None
+        raise BadContent(f"{place}: items: must be a list") from None
 
 
 def _without_nulls(value: Any, depth: int) -> Any:
     if depth > MAX_DEPTH:
-        raise Refused(TOO_DEEP)
+        raise BadContent(TOO_DEEP)
     if type(value) is list:
         return [_without_nulls(item, depth + 1) if type(item) in (dict, list) else item for item in value]
     kept = {}

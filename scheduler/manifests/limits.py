@@ -11,5 +11,5 @@ MAX_ALIASED_VALUES = 1_000_000  # In one file: the values that its aliases stand
 TOO_DEEP = f"nested more than {MAX_DEPTH} levels deep, which is podberth's limit"
 
 
-class Refused(ValueError):
+class BadContent(ValueError):
     """What is wrong inside a file. The loader adds the name of the file and of the object."""

@@ -13,7 +13,7 @@ from typing import Any
 
 import yaml
 
-from scheduler.manifests.limits import MAX_ALIASED_VALUES, MAX_DEPTH, TOO_DEEP, Refused
+from scheduler.manifests.limits import MAX_ALIASED_VALUES, MAX_DEPTH, TOO_DEEP, BadContent
 
 _WORDS: dict[str, bool | None] = {
     spelling: value
@@ -148,8 +148,8 @@ def _as_key(value: Any, event: Any) -> str:
     return str(value).lower()
 
 
-def _at(event: Any, problem: str) -> Refused:
-    return Refused(f"line {event.start_mark.line + 1}: {problem}")
+def _at(event: Any, problem: str) -> BadContent:
+    return BadContent(f"line {event.start_mark.line + 1}: {problem}")
 
 
 def yaml_documents(data: bytes, warn: Callable[[str], None]) -> Iterator[tuple[int, Any]]:
@@ -159,7 +159,7 @@ def yaml_documents(data: bytes, warn: Callable[[str], None]) -> Iterator[tuple[i
     except yaml.MarkedYAMLError as fault:
         where = f"line {mark.line + 1}, column {mark.column + 1}: " if (mark := fault.problem_mark) else ""
         if "nesting depth" in str(fault.problem):  # libyaml looks ahead, and can meet its own limit before ours.
-            raise Refused(where + TOO_DEEP) from None
-        raise Refused(f"{where}not valid YAML or JSON: {fault.problem} {fault.context or ''}".rstrip()) from None
+            raise BadContent(where + TOO_DEEP) from None
+        raise BadContent(f"{where}not valid YAML or JSON: {fault.problem} {fault.context or ''}".rstrip()) from None
     except yaml.YAMLError as fault:
-        raise Refused(f"not UTF-8 text: {str(fault).splitlines()[0]}") from None
+        raise BadContent(f"not UTF-8 text: {str(fault).splitlines()[0]}") from None

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from scheduler.model.pod import Pod
 from scheduler.placement.state.pod_groups import Gang
 
-REWORD_SECONDS = 60.0
+REFRESH_SECONDS = 60.0
 UNSCHEDULABLE, SCHEDULING_GATED = "Unschedulable", "SchedulingGated"
 
 
@@ -43,16 +43,16 @@ class QueueEntry:
     key: Hashable
     priority: int
     members: OrderedDict[str, QueuedPod] = field(default_factory=OrderedDict)
-    untold: dict[str, None] = field(default_factory=dict)  # Members that have not been given `diagnosis`.
+    to_tell: dict[str, None] = field(default_factory=dict)  # Members that have not been given `diagnosis`.
     diagnosis: Diagnosis | None = None
     diagnosed_at: float = 0.0
     tried_at: float = 0.0
     tried_generation: int = -1  # The cluster's at the last attempt. -1 if `diagnosis` is known to be out of date.
     ticket: int = -1  # Only the heap item with this number counts. -1 while it is not ready.
-    only_to_reword: bool = False  # It was woken just to refresh its message: no change is known to help it.
+    only_to_refresh: bool = False  # It was woken just to refresh its message: no change is known to help it.
     needs_expendable: bool = False  # What the last search for victims found.
     gave_way_at: float = math.inf  # When it first left room to another scheduler, since it last found none.
-    rests_until: float = 0.0  # For a gang whose last attempt was costly.
+    put_off_until: float = 0.0  # For a gang whose last attempt was costly.
     nominated: dict[str, str] | None = None  # For a gang: the nodes that its members were last told, by UID.
 
     @property
@@ -75,7 +75,7 @@ class Queue:
         self._entry_of: dict[str, QueueEntry] = {}
         self._ready: list[tuple[int, tuple[bool, int], int, QueueEntry]] = []
         self._retries: list[tuple[float, str]] = []
-        self._resting: dict[QueueEntry, float] = {}
+        self._put_off: dict[QueueEntry, float] = {}
         self._tickets = itertools.count()
 
     def __len__(self) -> int:
@@ -113,7 +113,7 @@ class Queue:
             self.wake(entry)
         elif key in self.parked:
             return entry.diagnosis
-        entry.untold[pod.uid] = None
+        entry.to_tell[pod.uid] = None
         if len(entry.members) == 1:
             self._make_ready(entry)
         return None
@@ -123,11 +123,11 @@ class Queue:
             return self.backing_off.pop(uid, None)
         was_first = next(iter(entry.members)) == uid
         queued = entry.members.pop(uid)
-        entry.untold.pop(uid, None)
+        entry.to_tell.pop(uid, None)
         if not entry.members:
             del self._entries[entry.key]
             self.parked.pop(entry.key, None)
-            self._resting.pop(entry, None)
+            self._put_off.pop(entry, None)
             entry.ticket = -1
         elif was_first and entry.key not in self.parked:
             self._make_ready(entry)
@@ -146,14 +146,14 @@ class Queue:
         """Returns the pods that should now be told `entry.diagnosis`."""
         told = entry.diagnosis
         is_news = is_news or told is None or (told.rules, told.reason) != (diagnosis.rules, diagnosis.reason)
-        if is_news or (told != diagnosis and now >= entry.diagnosed_at + REWORD_SECONDS):
+        if is_news or (told != diagnosis and now >= entry.diagnosed_at + REFRESH_SECONDS):
             entry.diagnosis, entry.diagnosed_at = diagnosis, now
-            entry.untold = dict.fromkeys(entry.members)
+            entry.to_tell = dict.fromkeys(entry.members)
         entry.tried_at, entry.tried_generation = now, generation if entry.diagnosis == diagnosis else -1
         entry.gave_way_at = math.inf
-        self.rest(entry)
-        untold, entry.untold = entry.untold, {}
-        return [entry.members[uid].pod for uid in untold]
+        self.park_as_is(entry)
+        to_tell, entry.to_tell = entry.to_tell, {}
+        return [entry.members[uid].pod for uid in to_tell]
 
     def holds(self, entry: QueueEntry, pod: Pod) -> bool:
         """Whether the pod still waits in this entry, and has not changed in a way that a rule could tell."""
@@ -162,16 +162,16 @@ class Queue:
             queued.pod is pod or self._equivalence_key(queued.pod) == self._equivalence_key(pod)
         )
 
-    def rest(self, entry: QueueEntry, until: float = math.inf) -> None:
+    def park_as_is(self, entry: QueueEntry, until: float = math.inf) -> None:
         """Park it with no new diagnosis."""
         entry.ticket = -1
         self.parked[entry.key] = entry
         if until < math.inf:
-            self._resting[entry] = until
+            self._put_off[entry] = until
 
     @property
-    def resting(self) -> int:
-        return len(self._resting)
+    def put_off(self) -> int:
+        return len(self._put_off)
 
     def set_apart(self, queued: QueuedPod) -> QueueEntry:
         if not queued.apart:
@@ -189,17 +189,17 @@ class Queue:
         if (entry := self._entries.get(gang)) is not None:
             if entry.priority != gang.rank:
                 entry.priority = gang.rank
-                self.rest(entry)
+                self.park_as_is(entry)
             self.wake(entry)
 
     def wake_pod(self, uid: str) -> None:
-        """It is tried again at once, even if its gang was resting."""
+        """It is tried again at once, even if its gang was put off."""
         if (entry := self._entry_of.get(uid)) is not None:
-            entry.rests_until = 0
+            entry.put_off_until = 0
             self.wake(entry)
 
-    def wake(self, entry: QueueEntry, *, only_to_reword: bool = False) -> None:
-        entry.only_to_reword = only_to_reword
+    def wake(self, entry: QueueEntry, *, only_to_refresh: bool = False) -> None:
+        entry.only_to_refresh = only_to_refresh
         if self.parked.get(entry.key) is entry:
             del self.parked[entry.key]
             self._make_ready(entry)
@@ -213,9 +213,9 @@ class Queue:
         while self._retries and self._retries[0][0] <= now:
             if (queued := self.backing_off.pop(heapq.heappop(self._retries)[1], None)) is not None:
                 self.readmit(queued)
-        if self._resting:
-            for entry in [entry for entry, until in self._resting.items() if until <= now]:
-                del self._resting[entry]
+        if self._put_off:
+            for entry in [entry for entry, until in self._put_off.items() if until <= now]:
+                del self._put_off[entry]
                 self.wake(entry)
 
     def readmit(self, queued: QueuedPod) -> None:
@@ -226,7 +226,7 @@ class Queue:
 
     def next_retry(self) -> float:
         retry = self._retries[0][0] if self._retries else math.inf
-        return min(retry, *self._resting.values()) if self._resting else retry
+        return min(retry, *self._put_off.values()) if self._put_off else retry
 
     def _key(self, queued: QueuedPod) -> Hashable:
         pod = queued.pod

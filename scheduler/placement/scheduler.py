@@ -25,7 +25,7 @@ from scheduler.placement.steps import Steps
 from scheduler.placement.wakeups import Wakeups
 
 # After costly work that placed nothing, the like is put off for several times as long as it took.
-_REST_FOR_EACH_WORK = 10e-6
+_DELAY_FOR_EACH_WORK = 10e-6
 _CHEAP_WORK = 32 * DECISION_WORK
 _MEMBER_WORK = 10  # What a failed attempt costs for each member, beyond its decisions.
 _BOOKINGS_A_STEP = 20
@@ -204,7 +204,7 @@ class Scheduler:
         queued.attempts += 1
         generation, work = cluster.generation, cluster.work
         has_victims = pod.uid in self.preemptions.of and (yield from self._nominator.still_waits([pod]))
-        is_put_off = entry.only_to_reword and self._now < self._idle_search_at and pod.uid not in node_of
+        is_put_off = entry.only_to_refresh and self._now < self._idle_search_at and pod.uid not in node_of
         result = yield from self._cycle.for_pod(pod, preempt=self.preempts and not (has_victims or is_put_off))
         pod = queued.pod
         if (diagnosis := result.diagnosis) is None:
@@ -220,7 +220,7 @@ class Scheduler:
             self.queue.back_off(queued, self._now)
             return Rejection(pod, diagnosis, [pod], failure=result.failure)
         if result.searched:
-            self._idle_search_at = self._now + (cluster.work - work) * _REST_FOR_EACH_WORK
+            self._idle_search_at = self._now + (cluster.work - work) * _DELAY_FOR_EACH_WORK
         if not is_put_off:
             entry.needs_expendable = result.needs_expendable
         elif self.state.may_preempt(pod):
@@ -243,10 +243,10 @@ class Scheduler:
 
     def _schedule_gang(self, entry: QueueEntry, gang: Gang) -> Steps[Outcome | None]:
         if self.bookings.is_open(gang):  # Members beyond the minimum wait to see whether that is bound.
-            self.queue.rest(entry)
+            self.queue.park_as_is(entry)
             return None
-        if self._now < entry.rests_until:
-            self.queue.rest(entry, entry.rests_until)
+        if self._now < entry.put_off_until:
+            self.queue.park_as_is(entry, entry.put_off_until)
             return None
         members = [queued.pod for queued in entry.members.values()]
         generation, work, changes = self.cluster.generation, self.cluster.work, gang.changes
@@ -262,7 +262,7 @@ class Scheduler:
         if not entry.members or (result.assignments and not self._completes(entry, gang, result.assignments)):
             return None
         if (cost := work + _MEMBER_WORK * len(members)) > _CHEAP_WORK:
-            entry.rests_until = self._now + cost * _REST_FOR_EACH_WORK * (1 + self.queue.resting)
+            entry.put_off_until = self._now + cost * _DELAY_FOR_EACH_WORK * (1 + self.queue.put_off)
         pending = None if has_victims else (yield from self._renominate(entry, gang, result))
         if not entry.members:
             return None

@@ -113,6 +113,6 @@ class Wakeups:
         for _ in range(min(_REFRESHED_AT_A_TIME, len(parked))):
             entry = next(iter(parked.values()))
             if entry.tried_generation != self._cluster.generation and now >= entry.tried_at + _REFRESH_AFTER:
-                self._queue.wake(entry, only_to_reword=True)
+                self._queue.wake(entry, only_to_refresh=True)
             else:
                 parked.move_to_end(entry.key)

@@ -73,16 +73,16 @@ class Service:
         for name in settings.profiles:
             self.context.metrics.declare_profile(name)
 
-    def put(self, record: Record, *, unbroken: bool) -> None:
+    def put(self, record: Record, *, watched: bool) -> None:
         if isinstance(record, Pod) and record.finished:
             if record.uid not in self._pods.records:  # Or else once the slower watch has let go of it.
                 self._put_finished(record)
             return
         self.scheduling.put(record)
         if isinstance(record, Pod):
-            self.evictor.put_pod(record, unbroken=unbroken)
+            self.evictor.put_pod(record, watched=watched)
         elif isinstance(record, Node):
-            self.evictor.countdowns.put_node(record, unbroken=unbroken)
+            self.evictor.countdowns.put_node(record, watched=watched)
 
     def remove(self, record: Record) -> None:
         if isinstance(record, Pod) and record.finished:

@@ -15,7 +15,7 @@ from scheduler.manifests.claims import ephemeral_claims
 from scheduler.manifests.defaults import Document, default_node
 from scheduler.manifests.documents import Item, blaming, split
 from scheduler.manifests.files import Inputs
-from scheduler.manifests.limits import Refused
+from scheduler.manifests.limits import BadContent
 from scheduler.manifests.policies import POLICY_KINDS
 from scheduler.manifests.replicas import Replicas
 from scheduler.manifests.schema import check_object, misspellings
@@ -87,7 +87,7 @@ class Manifests:
         """Do to a pod that comes from `item` what the API server does to a new one."""
         try:
             self.admission.admit(pod, partial(self.warn, item))
-        except Refused as fault:
+        except BadContent as fault:
             raise UserError(f"{item}: {template_path}{'.' * bool(template_path)}spec.{fault}") from None
 
 
@@ -273,7 +273,7 @@ class _Loader:
             except UserError as fault:
                 if template.replicas is not None and not item.stored:
                     raise
-                self._found.warnings[f"{fault}; so this template is not judged"] = None  # Its operator may mend it.
+                self._found.warnings[f"{fault}; so this template is not judged"] = None  # Its operator may fix it.
             else:
                 found.append(workload)
         return found if len(found) == len(templates) else [it for it in found if not it.counted]

@@ -24,7 +24,7 @@ from scheduler.snapshot.sources import Sources
 _Table = TypeVar("_Table")
 
 _MAX_AGE_SECONDS = 10  # Some answers depend on the time, such as whether a scheduler's Lease has expired.
-_PENDING_REST = 3  # After judging the waiting pods, it rests this many times as long before it does so again.
+_PENDING_DELAY = 3  # After judging the waiting pods, it waits this many times as long before it does so again.
 
 
 class WhatIfRequest(msgspec.Struct):
@@ -54,9 +54,9 @@ class _Kept(Generic[_Table]):
     """Something that is costly to build from the cluster, kept until that changes."""
 
     def __init__(
-        self, cluster: StillCluster, build: Callable[[Sources], _Table], worker: ThreadPoolExecutor, rest: float
+        self, cluster: StillCluster, build: Callable[[Sources], _Table], worker: ThreadPoolExecutor, delay: float
     ) -> None:
-        self._cluster, self._build, self._worker, self._rest = cluster, build, worker, rest
+        self._cluster, self._build, self._worker, self._delay = cluster, build, worker, delay
         self._table: _Table | None = None
         self._revision, self._built_at, self._cost = 0, -math.inf, 0.0
         self._lock = asyncio.Lock()
@@ -78,7 +78,7 @@ class _Kept(Generic[_Table]):
     def _is_stale(self) -> bool:
         age = time.monotonic() - self._built_at
         may_differ = self._revision != self._cluster.revision or (self._cluster.is_live and age > _MAX_AGE_SECONDS)
-        return may_differ and age >= self._rest * self._cost
+        return may_differ and age >= self._delay * self._cost
 
 
 class Answers:
@@ -88,7 +88,7 @@ class Answers:
         """`flags` make kubectl reach this cluster."""
         self._cluster, self._flags = cluster, flags
         worker = ThreadPoolExecutor(1)
-        self._pending = _Kept(cluster, lambda sources: PendingWorkloads(sources, schedulers), worker, _PENDING_REST)
+        self._pending = _Kept(cluster, lambda sources: PendingWorkloads(sources, schedulers), worker, _PENDING_DELAY)
         self._forecaster = _Kept(cluster, lambda sources: load_forecaster(sources, schedulers, accepted), worker, 0)
 
     def state(self, since: int) -> State:
@@ -96,7 +96,7 @@ class Answers:
         known = cluster.given.origin, cluster.is_live, cluster.doubt(), node_map.pod_count
         if not cluster.is_synced():
             return State(*known)
-        counts = node_map.waiting_count, len(cluster.board.entries()), cluster.revision
+        counts = node_map.waiting_count, len(cluster.due_list.entries()), cluster.revision
         return SyncedState(*known, *counts, cluster.warnings(), not since, *node_map.changes(since, cluster.revision))
 
     def search(self, text: str) -> Document:
@@ -106,7 +106,7 @@ class Answers:
         return self._cluster.node_map.pods_on(name)
 
     def evictions(self) -> Document:
-        return evictions_document(self._cluster.board, self._cluster.board.entries())
+        return evictions_document(self._cluster.due_list, self._cluster.due_list.entries())
 
     async def pending(self) -> Document:
         return await self._pending.ask(PendingWorkloads.document)

@@ -3,7 +3,7 @@
 import json
 import time
 
-from scheduler.eviction.clocks import Moment, sight
+from scheduler.eviction.clocks import Moment, date_taints
 from scheduler.model.kinds import NODE
 from tests.e2e.support import build
 from tests.e2e.support.stage import PROMISED_SECONDS, at_once, sleep_until, timed
@@ -31,7 +31,7 @@ def dated(stage, node):
     connection = stage.cluster.plane.connection
     record = NODE.decode(connection.request("GET", f"{NODE.path}/{node}"))
     moment = Moment(time.monotonic(), connection.api.server_offset())
-    [began] = sight(record, None, moment, unbroken=False).starts.values()
+    [began] = date_taints(record, None, moment, watched=False).starts.values()
     return began + time.time() - time.monotonic()
 
 

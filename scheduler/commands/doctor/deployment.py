@@ -1,6 +1,6 @@
 """Checks that podberth's replicas are ready, and that its rollout is not stuck."""
 
-from scheduler.commands.doctor.findings import Finding, Status
+from scheduler.commands.doctor.findings import Check, Status
 from scheduler.commands.doctor.installation import Installation
 from scheduler.kube.api import Api
 from scheduler.snapshot.reads import Object, age_seconds, list_objects
@@ -10,26 +10,26 @@ _REVISION = "deployment.kubernetes.io/revision"
 _STARTING = ("ContainerCreating", "PodInitializing")
 
 
-def check_replicas(installation: Installation) -> Finding:
+def check_replicas(installation: Installation) -> Check:
     deployment = installation.deployment
     if deployment is None:
         summary = f"none runs podberth as {installation.scheduler_name!r}: assuming default flags, outside the cluster"
-        return Finding("deployment", Status.WARNING, summary)
+        return Check("deployment", Status.WARNING, summary)
     name = f"{installation.namespace}/{deployment['metadata']['name']}"
     ready, wanted = deployment["status"].get("readyReplicas", 0), deployment["spec"]["replicas"]
     status = Status.PROBLEM if not ready else Status.WARNING if ready < wanted else Status.OK
     summary = f"{name} has {ready} of {wanted} replicas ready, with --evict {installation.flags.evict}"
-    return Finding("deployment", status, summary)
+    return Check("deployment", status, summary)
 
 
-async def check_rollout(api: Api, deployment: Object) -> Finding:
+async def check_rollout(api: Api, deployment: Object) -> Check:
     """Old replicas stay ready while new ones cannot start, so the count of ready replicas does not show this."""
     status, wanted = deployment["status"], deployment["spec"]["replicas"]
     conditions = {one["type"]: one for one in status.get("conditions", [])}
     progress = conditions.get("Progressing", {})
     updated = status.get("updatedReplicas", 0)
     if progress.get("reason") == "NewReplicaSetAvailable" and updated == status.get("replicas", 0) == wanted:
-        return Finding("rollout", Status.OK, "every replica has the latest template")
+        return Check("rollout", Status.OK, "every replica has the latest template")
     count = f"{updated} of {wanted} replicas have the latest template"
     obstacles = [
         f"{pod['metadata']['name']} {why}"
@@ -46,9 +46,9 @@ async def check_rollout(api: Api, deployment: Object) -> Finding:
         idle = age_seconds(api, progress["lastUpdateTime"])
         obstacles += [f"it has made no progress for {idle:.0f} s"] if idle > STALLED_SECONDS else []
     if not obstacles:
-        return Finding("rollout", Status.WARNING, f"under way: {count}")
-    advice = "Mend the cause, delete a replica that sits on a dead node, or go back with `helm rollback`."
-    return Finding("rollout", Status.PROBLEM, f"stuck: {count}", tuple(obstacles), advice)
+        return Check("rollout", Status.WARNING, f"under way: {count}")
+    advice = "Fix the cause, delete a replica that sits on a dead node, or go back with `helm rollback`."
+    return Check("rollout", Status.PROBLEM, f"stuck: {count}", tuple(obstacles), advice)
 
 
 async def _latest_pods(api: Api, deployment: Object) -> list[Object]:

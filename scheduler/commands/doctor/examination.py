@@ -6,7 +6,7 @@ from collections.abc import Awaitable
 from scheduler.commands.doctor.deployment import check_replicas, check_rollout
 from scheduler.commands.doctor.devices import check_devices
 from scheduler.commands.doctor.evictions import check_evictors, check_holds, check_webhook
-from scheduler.commands.doctor.findings import Finding, Status, not_checked
+from scheduler.commands.doctor.findings import Check, Status, not_checked
 from scheduler.commands.doctor.installation import Installation, ReadFlags, ServiceAccount, find_installation
 from scheduler.commands.doctor.leases import check_leader
 from scheduler.commands.doctor.pending import check_pending_pods
@@ -21,13 +21,13 @@ from scheduler.snapshot.reads import get_object
 
 async def examine(
     api: Api, credentials: Credentials, scheduler_name: str, account: ServiceAccount | None, read_flags: ReadFlags
-) -> list[Finding]:
+) -> list[Check]:
     """`account` takes the place of the Deployment's. `read_flags` is the parser of `podberth run`."""
     try:
         # Anyone may read the version, but only a known user the list of APIs.
         version, _ = await asyncio.gather(get_object(api, "/version"), get_object(api, "/api"))
     except KubeError as fault:
-        return [Finding("cluster", Status.PROBLEM, str(fault))]
+        return [Check("cluster", Status.PROBLEM, str(fault))]
     findings = [check_version(str(version.get("gitVersion")), credentials.server)]
 
     installation = Installation(scheduler_name, (account or credentials).namespace, read_flags([]), account)
@@ -52,16 +52,16 @@ async def examine(
     return [*findings, *await asyncio.gather(*(_or_not_checked(*check) for check in checks.items()))]
 
 
-def check_version(git_version: str, server: str) -> Finding:
+def check_version(git_version: str, server: str) -> Check:
     try:
         warning = version_warning(parse_version(git_version))
     except UserError as fault:
         warning = str(fault)
     status = Status.WARNING if warning else Status.OK
-    return Finding("cluster", status, f"Kubernetes {git_version} at {server}", (), warning)
+    return Check("cluster", status, f"Kubernetes {git_version} at {server}", (), warning)
 
 
-async def _or_not_checked(check: str, work: Awaitable[Finding]) -> Finding:
+async def _or_not_checked(check: str, work: Awaitable[Check]) -> Check:
     try:
         return await work
     except KubeError as fault:

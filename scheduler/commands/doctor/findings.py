@@ -12,7 +12,7 @@ class Status(StrEnum):
     PROBLEM = "problem"
 
 
-class Finding(Document):
+class Check(Document):
     check: str
     status: Status
     summary: str
@@ -21,8 +21,8 @@ class Finding(Document):
 
 
 class DoctorDocument(Document):
-    checks: list[Finding]
+    checks: list[Check]
 
 
-def not_checked(check: str, fault: KubeError) -> Finding:
-    return Finding(check, Status.WARNING, f"not checked: {fault}")
+def not_checked(check: str, fault: KubeError) -> Check:
+    return Check(check, Status.WARNING, f"not checked: {fault}")

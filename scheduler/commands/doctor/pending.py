@@ -3,7 +3,7 @@
 from collections import defaultdict
 from difflib import get_close_matches
 
-from scheduler.commands.doctor.findings import Finding, Status
+from scheduler.commands.doctor.findings import Check, Status
 from scheduler.commands.doctor.installation import Installation
 from scheduler.kube.api import Api
 from scheduler.kube.listing import list_batches
@@ -17,7 +17,7 @@ from scheduler.snapshot.reads import age_seconds
 PATIENCE_SECONDS = 10
 
 
-async def check_pending_pods(api: Api, installation: Installation) -> Finding:
+async def check_pending_pods(api: Api, installation: Installation) -> Check:
     waiting: defaultdict[str, list[Pod]] = defaultdict(list)
     async for batch in list_batches(api, POD, {"fieldSelector": "spec.nodeName=,status.phase=Pending"}):
         for pod in batch.records:
@@ -40,9 +40,9 @@ async def check_pending_pods(api: Api, installation: Installation) -> Finding:
         )
     if summaries:
         items = (*unserved, *behind_expendable)
-        return Finding("pending pods", Status.PROBLEM, "; ".join(summaries), items, " ".join(advice))
+        return Check("pending pods", Status.PROBLEM, "; ".join(summaries), items, " ".join(advice))
     count = sum(map(len, waiting.values()))
-    return Finding("pending pods", Status.OK, f"{count} waiting, none for a scheduler that seems absent")
+    return Check("pending pods", Status.OK, f"{count} waiting, none for a scheduler that seems absent")
 
 
 def _needs_expendable(pod: Pod) -> bool:

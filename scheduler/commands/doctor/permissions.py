@@ -3,7 +3,7 @@
 import asyncio
 from typing import NamedTuple
 
-from scheduler.commands.doctor.findings import Finding, Status
+from scheduler.commands.doctor.findings import Check, Status
 from scheduler.commands.doctor.installation import Installation, ServiceAccount
 from scheduler.kube.api import Api
 from scheduler.model.kinds import KINDS, NATIVE_POD_GROUP, RESOURCE_CLAIM
@@ -58,19 +58,19 @@ def needed_permissions(installation: Installation) -> list[Permission]:
     return needed
 
 
-async def check_permissions(api: Api, installation: Installation) -> Finding:
+async def check_permissions(api: Api, installation: Installation) -> Check:
     account, needed = installation.account, needed_permissions(installation)
     allowed = await asyncio.gather(*(_is_allowed(api, permission, account) for permission in needed))
     missing = [permission for permission, has in zip(needed, allowed, strict=True) if not has]
     who = f"service account {account.namespace}/{account.name}" if account else "the current user"
     if not missing:
-        return Finding("permissions", Status.OK, f"{who} has all {len(needed)} that podberth needs")
+        return Check("permissions", Status.OK, f"{who} has all {len(needed)} that podberth needs")
     status, summary = Status.PROBLEM, f"{who} lacks {len(missing)}"
     if (groups := {permission.group for permission in missing}) <= _FEATURES.keys():
         status = Status.WARNING
         summary += f", which only pods with {' or '.join(_FEATURES[group] for group in sorted(groups))} need"
     advice = "Grant them as deploy/manifests/podberth.yaml does."
-    return Finding("permissions", status, summary, tuple(map(str, missing)), advice)
+    return Check("permissions", status, summary, tuple(map(str, missing)), advice)
 
 
 async def _is_allowed(api: Api, permission: Permission, account: ServiceAccount | None) -> bool:

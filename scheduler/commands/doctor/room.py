@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from scheduler.commands.doctor.findings import Finding, Status
+from scheduler.commands.doctor.findings import Check, Status
 from scheduler.kube.api import Api
 from scheduler.kube.listing import list_batches
 from scheduler.model.kinds import NODE, POD
@@ -13,7 +13,7 @@ from scheduler.model.quantity import PODS, show
 from scheduler.placement.sharing.clashes import share_a_port
 
 
-async def check_room(api: Api) -> Finding:
+async def check_room(api: Api) -> Check:
     nodes = [node async for batch in list_batches(api, NODE) for node in batch.records]
     running: dict[str, list[Pod]] = {node.name: [] for node in nodes}
     failed = []
@@ -27,11 +27,11 @@ async def check_room(api: Api) -> Finding:
     advice = "Two schedulers may have raced for the room: see the check of the webhook."
     if overfull:
         items = (*(f"{name} {excess}" for name, found in overfull.items() for excess in found), *failed)
-        return Finding("room", Status.PROBLEM, f"{len(overfull)} of {len(nodes)} nodes are overfull", items, advice)
+        return Check("room", Status.PROBLEM, f"{len(overfull)} of {len(nodes)} nodes are overfull", items, advice)
     if failed:  # A kubelet fails such a pod at once, so that is usually all that remains.
         summary = f"kubelets have failed {len(failed)} pod(s) that came to a node with no room"
-        return Finding("room", Status.WARNING, summary, tuple(failed), advice)
-    return Finding("room", Status.OK, f"none of {len(nodes)} nodes is overfull")
+        return Check("room", Status.WARNING, summary, tuple(failed), advice)
+    return Check("room", Status.OK, f"none of {len(nodes)} nodes is overfull")
 
 
 def _excesses(node: Node, pods: list[Pod]) -> Iterator[str]:

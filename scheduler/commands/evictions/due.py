@@ -35,8 +35,8 @@ NOT_RETRIED = (
     "run podberth, or delete the overdue pods"
 )
 
-# What a Board takes, and the queries that leave out what it would ignore.
-BOARD_KINDS: tuple[Kind[Any], ...] = (
+# What a DueList takes, and the queries that leave out what it would ignore.
+DUE_KINDS: tuple[Kind[Any], ...] = (
     NODE,
     POD,
     BUDGET,
@@ -46,7 +46,7 @@ BOARD_KINDS: tuple[Kind[Any], ...] = (
     DEVICE_TAINT_RULE,
     RESOURCE_CLAIM,
 )
-BOARD_QUERIES = {
+DUE_QUERIES = {
     POD_EVENT.name: {"fieldSelector": "involvedObject.kind=Pod,type=Warning"},
     LEASE.name: {"fieldSelector": "metadata.namespace!=kube-node-lease"},
 }
@@ -77,7 +77,7 @@ class Entry:
     podberth_alone: bool = False  # That one keeps the built-in taint controller off it.
 
 
-class Board:
+class DueList:
     """The countdowns as an onlooker can work them out, from a Reflector or from files."""
 
     def __init__(self, moment: Callable[[], Moment], records: Iterable[Record] = ()) -> None:
@@ -98,11 +98,11 @@ class Board:
     def has_device_taints(self) -> bool:
         return bool(self._tainting_devices)
 
-    def put(self, record: Record, *, unbroken: bool = False) -> None:
+    def put(self, record: Record, *, watched: bool = False) -> None:
         match record:
             case Node():
                 self.nodes[record.name] = record
-                self._countdowns.put_node(record, unbroken=unbroken)
+                self._countdowns.put_node(record, watched=watched)
             case Pod() if record.node_name:
                 if record.terminating:  # Its countdown has ended, but it is of interest until it is gone.
                     self._terminating.add(record.uid)
@@ -244,8 +244,8 @@ class EvictionsDocument(Document):
     warnings: Sequence[str]
 
 
-def evictions_document(board: Board, entries: Sequence[Entry], warnings: Sequence[str] = ()) -> EvictionsDocument:
-    holds, leases = list(map(hold_document, board.holds())), [lease.key for lease, _ in board.leases.values()]
+def evictions_document(due_list: DueList, entries: Sequence[Entry], warnings: Sequence[str] = ()) -> EvictionsDocument:
+    holds, leases = list(map(hold_document, due_list.holds())), [lease.key for lease, _ in due_list.leases.values()]
     return EvictionsDocument(list(map(entry_document, entries)), holds, leases, warnings)
 
 

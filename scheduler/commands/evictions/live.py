@@ -1,4 +1,4 @@
-"""Fills a board of evictions from a live cluster, once or for as long as someone looks."""
+"""Fills a `DueList` from a live cluster, once or for as long as someone looks."""
 
 import asyncio
 import time
@@ -7,7 +7,7 @@ from typing import Any
 
 import structlog
 
-from scheduler.commands.evictions.due import BOARD_KINDS, BOARD_QUERIES, Board
+from scheduler.commands.evictions.due import DUE_KINDS, DUE_QUERIES, DueList
 from scheduler.eviction.clocks import Moment
 from scheduler.kube.api import Api
 from scheduler.kube.clock import Clock
@@ -24,32 +24,32 @@ _MAY_MISS = {
 }
 
 
-async def look(api: Api, *, with_leases: bool = True) -> tuple[Board, list[str]]:
-    """The board and any warnings. Unless a device is tainted, only the pods on tainted nodes are read."""
+async def look(api: Api, *, with_leases: bool = True) -> tuple[DueList, list[str]]:
+    """The list and any warnings. Unless a device is tainted, only the pods on tainted nodes are read."""
     later = (POD, RESOURCE_CLAIM)
-    kinds = [kind for kind in BOARD_KINDS if kind not in later and (with_leases or kind is not LEASE)]
-    snapshot = await list_kinds(api, kinds, queries=BOARD_QUERIES)
+    kinds = [kind for kind in DUE_KINDS if kind not in later and (with_leases or kind is not LEASE)]
+    snapshot = await list_kinds(api, kinds, queries=DUE_QUERIES)
     for kind in snapshot.missing:
         if kind.name in snapshot.gaps and kind.name in _MAY_MISS:
             snapshot.gaps[kind.name] = f"cannot list {kind.resource}, so the answer may miss {_MAY_MISS[kind.name]}"
-    board = _new_board(api, snapshot.records)
+    due_list = _new_due_list(api, snapshot.records)
     records: Sequence[Record]
-    if board.has_device_taints:
+    if due_list.has_device_taints:
         rest = await list_kinds(api, later)
         records, snapshot.gaps = rest.records, snapshot.gaps | rest.gaps
     else:
-        nodes = board.nodes.values()
+        nodes = due_list.nodes.values()
         records = await pods_on(api, [node.name for node in nodes if any(t.effect == NO_EXECUTE for t in node.taints)])
     for record in records:
-        board.put(record)
-    return board, snapshot.warnings
+        due_list.put(record)
+    return due_list, snapshot.warnings
 
 
-async def follow(api: Api, on_tick: Callable[[Board, str], None]) -> None:
-    """Runs until cancelled. `on_tick` is also told why the board may be out of date, if it may."""
-    board = _new_board(api)
+async def follow(api: Api, on_tick: Callable[[DueList, str], None]) -> None:
+    """Runs until cancelled. `on_tick` is also told why the list may be out of date, if it may."""
+    due_list = _new_due_list(api)
     silent = structlog.wrap_logger(structlog.ReturnLogger(), processors=[])
-    reflectors = [Reflector(api, Clock(), silent, kind, board, BOARD_QUERIES.get(kind.name)) for kind in BOARD_KINDS]
+    reflectors = [Reflector(api, Clock(), silent, kind, due_list, DUE_QUERIES.get(kind.name)) for kind in DUE_KINDS]
     tasks = [asyncio.create_task(reflector.run()) for reflector in reflectors]
     try:
         while True:
@@ -57,7 +57,7 @@ async def follow(api: Api, on_tick: Callable[[Board, str], None]) -> None:
                 ended.result()
             doubt = next(filter(None, map(_doubt, reflectors[:2])), "")
             if doubt or all(reflector.synced.is_set() or reflector.forbidden for reflector in reflectors):
-                on_tick(board, doubt)
+                on_tick(due_list, doubt)
     finally:
         for task in tasks:
             task.cancel()
@@ -69,5 +69,5 @@ def _doubt(reflector: Reflector[Any]) -> str:
     return "the API server does not answer" if time.monotonic() - reflector.heard_at > WATCH_DEADLINE else ""
 
 
-def _new_board(api: Api, records: Iterable[Record] = ()) -> Board:
-    return Board(lambda: Moment(time.monotonic(), api.server_offset()), records)
+def _new_due_list(api: Api, records: Iterable[Record] = ()) -> DueList:
+    return DueList(lambda: Moment(time.monotonic(), api.server_offset()), records)

@@ -92,7 +92,9 @@ class PodStory:
         end, it = self.end, self.eviction
         gone = _Gone(
             *(self.namespace, self.name, self.cause),
-            *((show_time(api_time(end.time)), end.reporter, end.related or None) if end else (None, None, None)),
+            show_time(api_time(end.time)) if end else None,
+            end.reporter if end else None,
+            end.related or None if end else None,
             *(it.node or None, it.taint or None, it.toleration or None, it.taint_manager or None),
             show_time(it.taint_time) if it.taint_time else None,
             bool(it.taint_watched),

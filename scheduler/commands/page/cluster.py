@@ -8,7 +8,7 @@ from typing import Any
 
 import structlog
 
-from scheduler.commands.evictions.due import BOARD_KINDS, BOARD_QUERIES, Board
+from scheduler.commands.evictions.due import DUE_KINDS, DUE_QUERIES, DueList
 from scheduler.commands.page.node_map import NodeMap
 from scheduler.eviction.clocks import Moment
 from scheduler.forecast.kinds import FORECAST_KINDS
@@ -32,10 +32,10 @@ class StillCluster:
     def __init__(self, given: Sources) -> None:
         self.given = given
         self.revision = 1  # Grows with each change.
-        self.node_map, self.board = NodeMap(), Board(self.moment)
+        self.node_map, self.due_list = NodeMap(), DueList(self.moment)
         for record in () if self.is_live else given.records:
             self.node_map.put(record)
-            self.board.put(record)
+            self.due_list.put(record)
 
     def is_synced(self) -> bool:
         return True
@@ -66,22 +66,22 @@ class WatchedCluster(StillCluster):
         self._unreachable, self._unreadable = "", set[Kind[Any]]()
         silent = structlog.wrap_logger(structlog.ReturnLogger(), processors=[])
         self._reflectors = {
-            kind: Reflector(api, Clock(), silent, kind, self, BOARD_QUERIES.get(kind.name))
-            for kind in dict.fromkeys((*FORECAST_KINDS, *BOARD_KINDS))
+            kind: Reflector(api, Clock(), silent, kind, self, DUE_QUERIES.get(kind.name))
+            for kind in dict.fromkeys((*FORECAST_KINDS, *DUE_KINDS))
         }
 
     async def run(self) -> None:
         await asyncio.gather(self._probe(), *(reflector.run() for reflector in self._reflectors.values()))
 
-    def put(self, record: Record, *, unbroken: bool) -> None:
+    def put(self, record: Record, *, watched: bool) -> None:
         self.revision += not isinstance(record, Lease)  # Renewed every few seconds.
         self.node_map.put(record)
-        self.board.put(record, unbroken=unbroken)
+        self.due_list.put(record, watched=watched)
 
     def remove(self, record: Record) -> None:
         self.revision += 1
         self.node_map.remove(record)
-        self.board.remove(record)
+        self.due_list.remove(record)
 
     def set_readable(self, kind: Kind[Any], readable: bool) -> None:
         (self._unreadable.discard if readable else self._unreadable.add)(kind)

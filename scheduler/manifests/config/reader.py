@@ -10,7 +10,7 @@ from msgspec.structs import fields
 from scheduler.manifests.config import schema
 from scheduler.manifests.config.plugins import ProfileBuilder
 from scheduler.manifests.config.schema import API_VERSION, KIND, BadSetting
-from scheduler.manifests.limits import Refused
+from scheduler.manifests.limits import BadContent
 from scheduler.manifests.yaml_values import yaml_documents
 from scheduler.model.errors import UserError
 from scheduler.model.kinds import without_nulls
@@ -70,7 +70,7 @@ def read_config(path: Path | None, scheduler_name: str | None = None, *, read_on
         return Config({name: DEFAULT_PROFILE}, _lease_name(name, "--scheduler-name"))
     try:
         return _read(path, scheduler_name, read_only)
-    except (BadSetting, Refused) as fault:
+    except (BadSetting, BadContent) as fault:
         raise UserError(f"{path}: {fault}") from fault
     except OSError as fault:
         raise UserError(f"{path}: {fault.strerror}") from fault

@@ -119,7 +119,7 @@ class Turns:
         self._turns[entry] = _Turn(rival.uid, node_name, until)
         if len(self._turns) > 2 * len(self._queue):  # Some have been deleted while they waited.
             self._turns = {other: turn for other, turn in self._turns.items() if other.members}
-        self._queue.rest(entry, until)
+        self._queue.park_as_is(entry, until)
         return True
 
     def _rivals(self, waiting: Sequence[_Alike], pods: Sequence[Pod], rank: _Rank, row: int) -> Iterator[Pod]:

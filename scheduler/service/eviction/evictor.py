@@ -47,12 +47,12 @@ class Evictor:
         self._wake = asyncio.Event()
         self._active = False
 
-    def put_pod(self, pod: Pod, *, unbroken: bool) -> None:
+    def put_pod(self, pod: Pod, *, watched: bool) -> None:
         if pod.disruption is not None or pod.uid in self._marked:
             self._note_mark(pod)
         if self._active and (known := self.countdowns.running.get(pod.uid)):
             self.lost.changed(pod, known, is_gentle=self._settings.respect_pdb or self._pacer.is_on)
-        self.countdowns.put_pod(pod, unbroken=unbroken)
+        self.countdowns.put_pod(pod, watched=watched)
 
     def remove_pod(self, pod: Pod) -> None:
         self._marked.pop(pod.uid, None)

@@ -4,7 +4,7 @@ import asyncio
 import math
 from dataclasses import dataclass, field
 
-from scheduler.eviction.clocks import Origin
+from scheduler.eviction.clocks import TaintOrigin
 from scheduler.eviction.countdowns import Countdown
 from scheduler.eviction.deadline import Deadline
 from scheduler.eviction.scope import Evict
@@ -30,7 +30,9 @@ class EvictionJob:
     failures: int = 0
     was_denied: bool = False
     held_by: str = ""
-    past_brake: Origin | None = None  # For this taint. A budget may hold it for longer than the brake counts its node.
+    past_brake: TaintOrigin | None = (
+        None  # For this taint. A budget may hold it for longer than the brake counts its node.
+    )
     refused_at: float = -math.inf  # By a budget.
     said: set[str] = field(default_factory=set)
     finished: bool = False  # Until the watch brings news.

@@ -55,7 +55,7 @@ class Scheduling:
         self._conditions = Conditions(context, events)
         self.binder = Binder(context, self.scheduler, self._rule_writes, self._conditions, events, self._wake)
         self._preemptor = Preemptor(context, self.scheduler, holds, events, self._wake)
-        self._untold: OrderedDict[str, Rejection] = OrderedDict()  # By UID. One rejection can be news to thousands.
+        self._to_tell: OrderedDict[str, Rejection] = OrderedDict()  # By UID. One rejection can be news to thousands.
         self._tasks: asyncio.TaskGroup
 
     def put(self, record: Record) -> None:
@@ -107,7 +107,7 @@ class Scheduling:
         self._report_warnings()
         if context.is_relisting():  # Nothing may be decided on half of a list.
             await asyncio.sleep(0)
-        elif self._untold:
+        elif self._to_tell:
             self._tell_some()
             await asyncio.sleep(0)
         elif now < binder.calm_until:
@@ -147,7 +147,7 @@ class Scheduling:
         result = "error" if rejection.diagnosis.reason == SCHEDULER_ERROR else "unschedulable"
         if rejection.diagnosis.reason != SCHEDULING_GATED:
             metrics.attempted(rejection.tried, result, seconds)
-        self._untold.update((pod.uid, rejection) for pod in rejection.to_tell)
+        self._to_tell.update((pod.uid, rejection) for pod in rejection.to_tell)
         self._tell_some()
         if rejection.searched:
             metrics.preemption_attempts.inc()
@@ -169,16 +169,16 @@ class Scheduling:
                 self._events.emit(pod, reason, "Scheduling", note, warning=True)
 
     def _tell_some(self) -> None:
-        for uid in list(islice(self._untold, _TOLD_AT_A_TIME)):
+        for uid in list(islice(self._to_tell, _TOLD_AT_A_TIME)):
             pod = self._context.cluster.unbound[uid]
-            self._tell(pod, self._untold[uid].diagnosis_for(pod))
+            self._tell(pod, self._to_tell[uid].diagnosis_for(pod))
 
     def _forget(self, uid: str) -> None:
-        self._untold.pop(uid, None)
+        self._to_tell.pop(uid, None)
         self._conditions.forget(uid)
 
     def _tell(self, pod: Pod, diagnosis: Diagnosis) -> None:
-        self._untold.pop(pod.uid, None)
+        self._to_tell.pop(pod.uid, None)
         if diagnosis.reason == SCHEDULING_GATED:
             return
         self._context.log.info("unschedulable", pod=pod.key, message=diagnosis.message)

@@ -1,4 +1,4 @@
-"""`rebalance` mends what it can, names the rest, and leaves nothing for a second run."""
+"""`rebalance` corrects what it can, names the rest, and leaves nothing for a second run."""
 
 from collections import Counter
 

@@ -3,7 +3,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from scheduler.commands.evictions.due import Board
+from scheduler.commands.evictions.due import DueList
 from scheduler.commands.evictions.records import POD_EVENT
 from scheduler.eviction.clocks import Moment
 from scheduler.model.kinds import BUDGET, NODE, POD
@@ -58,10 +58,10 @@ RESUMED = f'{{"by":"bob","at":"2027-01-15T03:10:00Z","nodesVersion":7,"taintsCha
 
 
 def entry(after, *records, **metadata):
-    board = Board(lambda: Moment(TAINTED + after, 0))
+    due_list = DueList(lambda: Moment(TAINTED + after, 0))
     for record in (NODE.convert(node()), POD.convert(pod(**metadata)), *records):
-        board.put(record)
-    [found] = board.entries()
+        due_list.put(record)
+    [found] = due_list.entries()
     return found.state, found.seconds_left, found.held_by
 
 

@@ -63,7 +63,7 @@ def random_release(rng, names):
 def by_run(objects, profile):
     """Victims go promptly. Bindings stay in flight to the end, and volumes assumed, as under a slow API server."""
     stage, victims = Stage(*objects, profile=profile), []
-    while stage.scheduler.busy or stage.scheduler.queue.resting:
+    while stage.scheduler.busy or stage.scheduler.queue.put_off:
         stage.now += not stage.scheduler.busy
         if isinstance(outcome := stage.scheduler.step(stage.now), Rejection) and outcome.pending:
             for victim in list(outcome.pending.awaited.values()):

@@ -26,7 +26,7 @@ BROKEN = {
 
 
 @pytest.mark.parametrize("objects", BROKEN.values(), ids=list(BROKEN))
-def test_it_mends(plan, objects):
+def test_it_corrects(plan, objects):
     assert plan(objects) == ([("n1", "n2")], [])
 
 

@@ -3,7 +3,7 @@
 import pytest
 from msgspec.structs import replace
 
-from scheduler.eviction.clocks import Moment, Sighting, sight
+from scheduler.eviction.clocks import DatedNode, Moment, date_taints
 from scheduler.model.node import Node
 from scheduler.model.taints import NO_EXECUTE, NO_SCHEDULE, NOT_READY, UNREACHABLE, Taint
 
@@ -20,18 +20,20 @@ SEEN_AT = 100.25
     ids=["a second is added", "the last second", "this second", "the future", "no time"],
 )
 def test_a_taint_found_by_a_list_is_dated_by_the_server(api_time, expected):
-    assert sight(replace(NODE, taints_changed=api_time), None, MOMENT, unbroken=False).starts == {DRAIN: expected}
+    assert date_taints(replace(NODE, taints_changed=api_time), None, MOMENT, watched=False).starts == {DRAIN: expected}
 
 
 def test_a_taint_that_we_watch_appear_begins_now():
-    assert sight(NODE, None, MOMENT, unbroken=True).starts == {DRAIN: NOW}
+    assert date_taints(NODE, None, MOMENT, watched=True).starts == {DRAIN: NOW}
 
 
 def test_only_no_execute_has_a_clock():
-    assert sight(replace(NODE, taints=(Taint("drain", "", NO_SCHEDULE),)), None, MOMENT, unbroken=True).starts == {}
+    assert (
+        date_taints(replace(NODE, taints=(Taint("drain", "", NO_SCHEDULE),)), None, MOMENT, watched=True).starts == {}
+    )
 
 
-# What differed when we last saw the node, what differs now, whether the watch is unbroken, and the starts.
+# What differed when we last saw the node, what differs now, whether we watched it change, and the starts.
 LATER = {
     "watched: another taint comes": ({}, {"taints": (DRAIN, Taint("b", "", NO_EXECUTE))}, True, [SEEN_AT, NOW]),
     "watched: the value changes": ({}, {"taints": (Taint("drain", "v", NO_EXECUTE),)}, True, [NOW]),
@@ -47,14 +49,14 @@ LATER = {
 
 @pytest.mark.parametrize("case", LATER)
 def test_a_later_sighting(case):
-    then, now, unbroken, starts = LATER[case]
-    last = Sighting(replace(NODE, **then), {DRAIN: SEEN_AT})
+    then, now, watched, starts = LATER[case]
+    last = DatedNode(replace(NODE, **then), {DRAIN: SEEN_AT})
     node = replace(NODE, **{"version": "9", **now})
-    assert list(sight(node, last, MOMENT, unbroken=unbroken).starts.values()) == starts
+    assert list(date_taints(node, last, MOMENT, watched=watched).starts.values()) == starts
 
 
 @pytest.mark.parametrize(("before", "after"), [(NOT_READY, UNREACHABLE), (UNREACHABLE, NOT_READY)])
 def test_not_ready_and_unreachable_share_a_clock(before, after):
     old, new = Taint(before, "", NO_EXECUTE), Taint(after, "", NO_EXECUTE)
-    last = Sighting(replace(NODE, taints=(old,)), {old: SEEN_AT})
-    assert sight(replace(NODE, version="9", taints=(new,)), last, MOMENT, unbroken=True).starts == {new: SEEN_AT}
+    last = DatedNode(replace(NODE, taints=(old,)), {old: SEEN_AT})
+    assert date_taints(replace(NODE, version="9", taints=(new,)), last, MOMENT, watched=True).starts == {new: SEEN_AT}

@@ -74,8 +74,8 @@ def test_a_read_that_is_older_than_the_watch_brings_no_deadline_forward():
     old = replace(BOUND, created=datetime.fromtimestamp(1, UTC))
     read = Node("uid", "n1", "1", taints=(A,), taints_changed=100)
     countdowns.put_pod(old)
-    countdowns.put_node(read, unbroken=False)
+    countdowns.put_node(read, watched=False)
     assert countdowns.deadline_given(old, read).at == 131
-    countdowns.put_node(replace(read, version="2", taints=()), unbroken=True)
-    countdowns.put_node(replace(read, version="3", taints_changed=1000), unbroken=True)
+    countdowns.put_node(replace(read, version="2", taints=()), watched=True)
+    countdowns.put_node(replace(read, version="3", taints_changed=1000), watched=True)
     assert countdowns.deadline_given(old, read).at == 1030

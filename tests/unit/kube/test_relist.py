@@ -29,7 +29,7 @@ class Server:
 
 
 class UidsByName(dict):
-    def put(self, record, unbroken):
+    def put(self, record, watched):
         self[record.name] = record.uid
 
     def remove(self, record):

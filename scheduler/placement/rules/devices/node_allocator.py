@@ -21,7 +21,7 @@ class Refusal(NamedTuple):
     unsupported: bool = False  # kube-scheduler may well use the node.
 
 
-class Survey(NamedTuple):
+class DeviceSets(NamedTuple):
     """A node's devices as one alternative sees them. Each field is a set, with a bit for each device."""
 
     matching: int
@@ -155,7 +155,7 @@ class NodeAllocator:
         message = group.selected(selectors_of(item, self._classes)).errors[place]
         return f"request {item.name}: CEL runtime error: {message}", f"device {group.devices[place].id}"
 
-    def _survey(self, item: Alternative) -> Survey:
+    def _survey(self, item: Alternative) -> DeviceSets:
         expressions = selectors_of(item, self._classes)
         matching = usable = errors = 0
         for group, offset in self._placed:
@@ -165,7 +165,7 @@ class NodeAllocator:
                 usable |= (selected.matching & group.usable(item.tolerations)) << offset
                 if selected.errors:
                     errors |= sum(1 << place for place in selected.errors) << offset
-        return Survey(matching, usable, errors)
+        return DeviceSets(matching, usable, errors)
 
     def _amount(self, item: Alternative) -> int:
         return self.surveys[item].matching.bit_count() if item.count is None else item.count
