@@ -29,7 +29,7 @@ class EvictionReviews:
     async def review(self, pod: Pod) -> str:
         """Why the eviction is refused, or nothing."""
         context = self._context
-        if pod.terminating or pod.unreadable or not context.settings.evicts(pod):
+        if pod.terminating or not context.settings.evicts(pod):
             return ""
         # The watch may show the taint only after the read has timed out.
         if not (self._can_wait(pod) or await self._is_in_contact() or self._can_wait(pod)):

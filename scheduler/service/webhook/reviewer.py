@@ -5,7 +5,6 @@ from collections.abc import Callable
 import msgspec
 
 from scheduler.kube.api import Api
-from scheduler.kube.listing import read_leniently
 from scheduler.model.kinds import POD, RESOURCE_CLAIM
 from scheduler.service.context import Context
 from scheduler.service.eviction.notices import Notices
@@ -47,7 +46,7 @@ class Reviewer:
         }
 
     async def answer(self, review: Review) -> bytes:
-        """Raises a `ValueError` for an object that is not of its kind."""
+        """Raises a `ValueError` for an object that cannot be read, and the API server then goes ahead."""
         began, kind = self._context.clock.now(), review.kind.kind
         refusal = await self._refusal(review) if kind in _KIND_LABELS and not self._is_unfit() else ""
         if kind in _KIND_LABELS and not review.dry_run:
@@ -57,8 +56,7 @@ class Reviewer:
 
     async def _refusal(self, review: Review) -> str:
         if review.kind.kind == POD_STATUS:
-            pod = read_leniently(POD, review.object, lambda name, fault: None)
-            return await self._evictions.review(pod) if pod else ""
+            return await self._evictions.review(POD.decode(review.object))
         if not self._context.leads():
             return ""
         if review.kind.kind == CLAIM:
