@@ -69,6 +69,7 @@ hub() {
     ip link add hub address 02:00:00:00:00:01 type bridge
     ip address add "$NET.1/24" dev hub
     ip link set hub up
+    ip route add 10.96.0.0/16 via "$NET.10" # As on kind, the API server reaches Services through its node's kube-proxy.
     touch "$STATE/hub.net"
     mount --bind /proc/self/ns/net "$STATE/hub.net"
 
