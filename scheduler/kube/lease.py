@@ -41,6 +41,9 @@ class LeaseAnnotations(Protocol):
     unsaved: asyncio.Event  # Set to have the Lease renewed at once.
     lost: Mapping[str, str]  # What a deleted Lease had, and the new one lacks. Any replica puts that back.
 
+    @property
+    def is_empty(self) -> bool: ...
+
     def observe(self, lease: Lease) -> None: ...
 
     def to_save(self) -> Mapping[str, str]: ...
@@ -77,6 +80,7 @@ class Elector:
         self._identity = identity
         self._annotations = annotations
         self._lease: _Stored | None = None
+        self._last_seen: _Stored | None = None  # The same, but it outlives a deletion.
         self._free_at = -math.inf
         self._valid_until = -math.inf
         self._undisturbed = False  # We have led, and seen nobody else's write since.
@@ -90,8 +94,7 @@ class Elector:
     async def look(self) -> bool:
         try:
             await self._read()
-            if self._lease and self._annotations and self._annotations.lost:
-                await self._write(self._lease.spec, self._annotations.lost)
+            await self._restore_annotations()
         except KubeError as fault:
             self._complain(fault)
             return False
@@ -157,6 +160,14 @@ class Elector:
             if lease.spec.holder_identity and (not before or before.spec.holder_identity != lease.spec.holder_identity):
                 self._log.info("standing by", leader=lease.spec.holder_identity)
 
+    async def _restore_annotations(self) -> None:
+        """A standby does it too, under the last holder's name: it may be the only one who still knows them."""
+        kept, last = self._annotations, self._last_seen
+        if kept and last and self._lease is None and not kept.is_empty:
+            await self._write(last.spec, {**(last.metadata.get("annotations") or {}), **kept.lost})
+        elif kept and last and kept.lost:
+            await self._write(last.spec, kept.lost)
+
     async def _claim(self) -> None:
         old = self._lease.spec if self._lease else LeaseSpec(lease_transitions=-1)
         ours, stamp, sent = old.holder_identity == self._identity, self._clock.stamp(), self._clock.now()
@@ -195,6 +206,7 @@ class Elector:
             raise Unreachable(f"the reply is not a Lease: {fault}") from fault
         if self._annotations:
             self._annotations.observe(LEASE.decode(body))
+        self._last_seen = lease
         return lease
 
     def _complain(self, fault: KubeError) -> None:

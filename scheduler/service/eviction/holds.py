@@ -63,6 +63,10 @@ class Holds:
         return self.state.pause
 
     @property
+    def is_empty(self) -> bool:
+        return not self._annotations
+
+    @property
     def brake_limit(self) -> int:
         """In nodes. Zero if the brake is off."""
         limit = self._context.settings.evict_brake

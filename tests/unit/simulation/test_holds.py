@@ -188,3 +188,16 @@ def test_a_date_at_the_end_of_the_calendar_holds_and_crashes_nothing(world, key,
     on_call.resume(world.store)
     world.run(5)
     assert len(world.evictions()) == len(NODES)
+
+
+def test_a_standby_restores_a_paused_lease_that_is_deleted_after_its_leader_has_died(world):
+    world.start()
+    on_call.pause(world.store)
+    world.run(3)
+    before = annotations(world)
+    world.replicas[0].kill()
+    world.checker = None
+    world.store.remove("leases", "podberth")
+    world.run(1)
+    assert annotations(world) == before
+    assert not world.replicas[0].leads
