@@ -27,6 +27,8 @@ from scheduler.service.telemetry.events import Events
 SLICE_SECONDS = 0.01
 SLICE_STEPS = 64
 SLICE_WORK = 20_000  # As `Cluster.work` counts it.
+# A review needs three turns of the event loop, and each turn also sends what the slice before it decided.
+SLICE_SECONDS_WITH_WEBHOOK = 0.001
 # Work that books nothing yields sooner: a pod that fits needs several turns of the event loop to be bound.
 FRUITLESS_SLICE_SECONDS = 0.0005
 _TOLD_AT_A_TIME = 200
@@ -39,6 +41,7 @@ class Scheduling:
     def __init__(self, context: Context, events: Events, holds: Holds) -> None:
         settings = context.settings
         self._context = context
+        self._slice_seconds = SLICE_SECONDS_WITH_WEBHOOK if settings.webhook else SLICE_SECONDS
         self._wake = asyncio.Event()
         self.scheduler = Scheduler(
             context.cluster,
@@ -137,7 +140,7 @@ class Scheduling:
                     self._forget(booking.pod.uid)
                 self.binder.submit_gang(outcome)
                 return  # So that its members count in the binder's backlog before more is decided.
-            allowed = SLICE_SECONDS if isinstance(outcome, Booking) else FRUITLESS_SLICE_SECONDS
+            allowed = self._slice_seconds if isinstance(outcome, Booking) else FRUITLESS_SLICE_SECONDS
             is_time_up = now > started + allowed or context.cluster.work > work + SLICE_WORK
             if is_time_up or not (self.binder.has_room and self.scheduler.busy):
                 return

@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from scheduler.placement.scheduler import Scheduler
-from scheduler.service.scheduling import scheduling
+from scheduler.service.scheduling import loop as scheduling
 from tests.simulation.link import Fate, once
 from tests.simulation.loop import PROCESS
 from tests.simulation.objects import node, pod, taint, toleration

@@ -5,7 +5,7 @@ import math
 import pytest
 
 from scheduler.service.eviction.evictor import Evictor
-from scheduler.service.scheduling import scheduling
+from scheduler.service.scheduling import loop as scheduling
 from tests.simulation import on_call, storage
 from tests.simulation.broken import Broken
 from tests.simulation.objects import GANG, GANG_MINIMUM, node, pod, taint
