@@ -12,9 +12,8 @@ import random
 from collections import Counter
 
 from benchmarks import workloads
-from benchmarks.bench import PODS, open_bench
+from benchmarks.bench import BOUND, PODS, open_bench
 from scheduler.kube.api import MERGE_PATCH
-from scheduler.kube.watch import LineSplitter
 
 NODES, PLACES_A_NODE = 20, 4
 CONTESTED = ("cpu", "ports", "devices")
@@ -89,22 +88,17 @@ class _Heat:
 
     async def _admit_pods(self):
         """As the kubelets do: first come, first served."""
-        lines, seen = LineSplitter(), set()
-        async for chunk in self._api.stream(f"{PODS}?watch=1&fieldSelector=spec.nodeName!%3D", timeout=3600):
-            for event in map(json.loads, lines.feed(chunk)):
-                name, spec = event["object"]["metadata"]["name"], event["object"]["spec"]
-                if event["type"] == "ADDED" and name not in seen:
-                    seen.add(name)
-                    await self._admit(name, spec)
-        raise RuntimeError("the watch has ended")
+        async for pod in self._bench.watch(BOUND):
+            if (name := pod.metadata.name) not in self._ran and name not in self._refused:
+                await self._admit(name, pod.spec.node_name)
 
-    async def _admit(self, name, spec):
-        wanted, room = (spec["nodeName"], spec["containers"][0].get("ports", [{}])[0].get("hostPort")), 1
+    async def _admit(self, name, node_name):
+        wanted, room = (node_name, _port(int(name.partition("-")[2]))), 1
         if self._contested == "devices":
             [result] = (await self._get(f"{CLAIMS}/{name}"))["status"]["allocation"]["devices"]["results"]
             wanted = result["pool"], result["device"]
         elif self._contested == "cpu":
-            room = PLACES_A_NODE
+            wanted, room = node_name, PLACES_A_NODE
         if Counter(self._running.values())[wanted] < room:
             self._running[name] = wanted
             self._ran.add(name)
@@ -120,6 +114,11 @@ def _name(number):
     return f"ours-{number}" if number % 2 else f"theirs-{number}"
 
 
+def _port(number):
+    """Each scheduler has pods for each port."""
+    return 8000 + number // 2 % PLACES_A_NODE
+
+
 def _node(number):
     return workloads.node(number) | {"spec": {}}
 
@@ -127,8 +126,8 @@ def _node(number):
 def _pod(number, contested):
     pod = workloads.sized(_name(number), "app", "1" if contested == "cpu" else "1m", {})
     pod["spec"]["schedulerName"] = workloads.SCHEDULER if number % 2 else "default-scheduler"
-    if contested == "ports":  # Each scheduler has pods for each port.
-        port = 8000 + number // 2 % PLACES_A_NODE
+    if contested == "ports":
+        port = _port(number)
         pod["spec"]["containers"][0]["ports"] = [{"containerPort": port, "hostPort": port}]
     if contested == "devices":
         pod["spec"]["resourceClaims"] = [{"name": "gpu", "resourceClaimName": _name(number)}]

@@ -10,7 +10,6 @@ from scheduler.kube.api import KubeError
 from scheduler.model import wire
 from scheduler.model.kinds import POD
 from scheduler.model.pod import Pod
-from scheduler.placement.scheduling_state import is_placeable
 from scheduler.service.context import Context
 from scheduler.service.scheduling.loop import Scheduling
 from scheduler.service.webhook.expiry import Expiry
@@ -75,7 +74,7 @@ class BindingReviews:
     def _still_waiting(self, pod: Pod) -> Pod | None:
         """The watch may have brought another version during a read."""
         pod = self._context.cluster.known(pod) or pod
-        return pod if is_placeable(pod) else None
+        return None if pod.node_name or pod.terminating or pod.finished else pod  # Its gates may have gone unseen.
 
     async def _gone_from(self, node_name: str) -> set[str]:
         """The bound pods that the table has on the node, and the server has not. None, if the server does not say."""

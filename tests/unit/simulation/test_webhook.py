@@ -28,8 +28,8 @@ def is_admitted(world, write):
     return verdicts[0]
 
 
-def binding_of(world, name):
-    made = world.store.create("pods", pod(name, 4, schedulerName="default-scheduler"))
+def binding_of(world, name, **spec):
+    made = world.store.create("pods", pod(name, 4, schedulerName="default-scheduler", **spec))
     return Write("Binding", {"metadata": {"name": name, "uid": uid_of(made)}, "target": {"name": "n"}})
 
 
@@ -97,3 +97,12 @@ def test_devices_are_kept_both_ways():
         world.run(25)
         assert devices_of(world.claims["job"]) == [("n0", f"gpu-{number}") for number in (1, 2, 3)]
         assert devices_of(world.claims["last"]) == [("n0", "gpu-0")]
+
+
+def test_a_pod_is_booked_although_the_watch_still_shows_its_gate(world):
+    write = binding_of(world, "theirs", schedulingGates=[{"name": "hold"}])
+    world.run(1)
+    assert is_admitted(world, write)
+    world.store.create("pods", pod("ours", 4))
+    world.run(7)
+    assert not world.hosts()["ours"]
