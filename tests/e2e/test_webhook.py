@@ -114,7 +114,7 @@ def test_a_binding_is_refused_only_where_a_pod_of_ours_is_in_the_way(cluster, st
     for name, cpu in {"large": "3", "larger": "3500m", "small": "1"}.items():
         cluster.create(build.pod(name, cpu=cpu, **THEIRS))
 
-    assert bind(cluster, "large", ours) == f"podberth has given the cpu on {ours} to {cluster.namespace}/web"
+    assert bind(cluster, "large", ours) == f"podberth keeps the cpu on {ours} for {cluster.namespace}/web"
     assert "a host port" in bind(cluster, "same-port", ours)
     assert "anti-affinity" in bind(cluster, "apart", ours)
     assert [bind(cluster, "small", ours), bind(cluster, "large", theirs), bind(cluster, "larger", theirs)] == [""] * 3
@@ -145,7 +145,7 @@ def test_an_allocation_is_refused_for_a_device_of_ours(cluster, start):
             lambda: status.patch(patch, name="theirs", namespace=cluster.namespace, content_type=MERGE_PATCH)
         )
 
-    assert allocate("gpu-0").endswith(f"/gpu-0 to the claim {cluster.namespace}/ours")
+    assert allocate("gpu-0").endswith(f"/gpu-0 for the claim {cluster.namespace}/ours")
     assert allocate("gpu-1") == ""
     cluster.delete_pod("job")
 

@@ -91,5 +91,5 @@ def refusal(context: Context, whose: str, what: str, holder: str) -> str:
     """Logs it, and returns the words for the other scheduler, which shows them to the pod's owner."""
     context.log.info("refused another scheduler", whose=whose, what=what, holder=holder)
     if context.settings.hide_names:
-        return f"{context.settings.name} has given that room to another pod"
-    return f"{context.settings.name} has given {what} to {holder}"
+        return f"{context.settings.name} keeps that room for another pod"
+    return f"{context.settings.name} keeps {what} for {holder}"

@@ -7,7 +7,7 @@ from tests.simulation.link import Fate
 from tests.simulation.objects import NOT_READY, node, pod, taint, uid_of
 from tests.simulation.stock import BuiltInController
 from tests.simulation.world import WEBHOOK
-from tests.unit.devices.objects import allocation, claim
+from tests.unit.devices.objects import allocation, claim, consumer
 from tests.unit.devices.simulated import CLAIMS, DeviceWorld, devices_of
 
 
@@ -106,3 +106,20 @@ def test_a_pod_is_booked_although_the_watch_still_shows_its_gate(world):
     world.store.create("pods", pod("ours", 4))
     world.run(7)
     assert not world.hosts()["ours"]
+
+
+@pytest.mark.parametrize("is_stored", [False, True])
+def test_another_scheduler_may_not_give_one_device_to_two_pods(is_stored):
+    def allocating(name, *consumers):
+        status = {"allocation": allocation("n0", "gpu-0"), "reservedFor": [consumer(it, it) for it in consumers]}
+        return Write("ResourceClaim", world.store.create(CLAIMS, claim(name)) | {"status": status})
+
+    with DeviceWorld(webhook=WEBHOOK) as world:
+        world.start()
+        world.run(10)
+        assert is_admitted(world, first := allocating("first"))
+        if is_stored:
+            world.store.update(CLAIMS, first.item)
+        world.run(1)
+        assert not is_admitted(world, allocating("second", "its-pod"))
+        assert is_admitted(world, allocating("by-hand"))

@@ -13,13 +13,19 @@ from scheduler.placement.rules.devices.state import DeviceState
 class TakenDevice(NamedTuple):
     device: DeviceId
     claim_key: str
-    stored: ResourceClaim | None  # None while its allocation is only assumed. The watch may be behind on a stored one.
+    stored: (
+        ResourceClaim | None
+    )  # None while its allocation is assumed or admitted. The watch may be behind on a stored one.
 
 
 def taken_device(
     state: DeviceState, claim: ResourceClaim, holds_room: Callable[[Pod], bool], released: Container[str] = ()
 ) -> TakenDevice | None:
-    """A device of the claim's new allocation that podberth has given to another claim, other than those `released`."""
+    """A device of the claim's new allocation that another claim has, other than those `released`.
+
+    Claims that are not podberth's count only against an allocation for a pod. Nobody means to give a device to two
+    pods, but kube-scheduler 1.34.3 does under load (kubernetes/kubernetes#133602).
+    """
     claims, placed = state.claims, state.cluster.placed
     wanted = set(filter(state.inventory.is_held, exclusive_devices(claim.allocation)))
     for key, pending in claims.pending.items() if wanted else ():
@@ -27,8 +33,13 @@ def taken_device(
             device = next((it for it in exclusive_devices(pending.assumed.allocation) if it in wanted), None)
             if device and (pending.may_be_allocated or any(holds_room(placed[uid]) for uid in pending.booked)):
                 return TakenDevice(device, key, None)
+    is_for_a_pod = bool(claim.reserved_for)
     for device in sorted(wanted):
         for key in claims.holders.get(device, ()):
-            if key != claim.key and key not in released and any(map(holds_room, state.pods_of(claims.by_key[key]))):
+            counts = is_for_a_pod or any(map(holds_room, state.pods_of(claims.by_key[key])))
+            if counts and key != claim.key and key not in released:
                 return TakenDevice(device, key, claims.by_key[key])
+    for key, allocation in claims.admitted.items() if wanted and is_for_a_pod else ():
+        if key != claim.key and (device := next((it for it in exclusive_devices(allocation) if it in wanted), None)):
+            return TakenDevice(device, key, None)
     return None
