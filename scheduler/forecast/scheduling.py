@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from functools import cache
+from itertools import filterfalse
 from random import Random
 from typing import NamedTuple
 
@@ -55,12 +56,12 @@ class InstantScheduler:
     def queue_waiting(self, on_woken: Callable[[Pod], None]) -> None:
         """The table's unbound pods: at once, or when a node opens to them. `on_woken` is told of each."""
         self._on_woken = on_woken
-        self._wake(self.cluster.unbound.keys() - self._backlog.asleep)
+        self._wake(filterfalse(self._backlog.asleep.__contains__, self.cluster.unbound))
 
     def awake(self) -> list[Pod]:
         """The unbound pods that may find a node."""
         self._wake_backlog()
-        return by_name(map(self.cluster.unbound.__getitem__, self.cluster.unbound.keys() - self._backlog.asleep))
+        return self._unbound(filterfalse(self._backlog.asleep.__contains__, self.cluster.unbound))
 
     def tell_of_sleepers(self) -> None:
         """Once the run is over: tells of the pods that it never looked at."""

@@ -88,6 +88,7 @@ class Simulation:
                 self.held.setdefault((pod.namespace, pod.labels, is_ready(pod), pod.phase), []).append(pod)
         evicted = {pod.uid for pods in self.held.values() for pod in pods}
         leaving = [it for uid, it in self.impacts.items() if it.seconds is not None and uid not in evicted]
+        leaving = [it for it in leaving if not self._goes_unnoticed(it.pod)]
         leaving.sort(key=lambda it: (it.seconds, it.pod.namespace, it.pod.name))  # Replicas in a row share caches.
         self._due = [impact.pod for impact in leaving if not impact.seconds]
         self._place_daemons(daemons_first)
@@ -184,11 +185,16 @@ class Simulation:
                     self.api.finish_terminating(pod)
                 else:
                     self.impacts[pod.uid] = PodImpact(pod, 0, "its node is lost")
-                    if is_daemon(pod):  # The others go when they are due, in a race with their controllers.
-                        self._disrupt(pod)
-        for key in list(self.api.index.daemon_sets) if change.nodes or change.lost_nodes else ():
+        for key in list(self.api.index.daemon_sets) if change.nodes else ():
             if isinstance(controller := self.controller(key), DaemonSetController):
-                controller.nodes_changed(self.nodes_before, change.lost_nodes)
+                controller.nodes_changed(self.nodes_before)
+
+    def _goes_unnoticed(self, pod: Pod) -> bool:
+        """Whether it is a lost node's DaemonSet pod that nobody counts. Deleting it would only take time."""
+        if pod.node_name in self.cluster.nodes.rows or not is_daemon(pod) or pod.claims or pod.device_claims:
+            return False
+        is_counted = self.baseline.quotas_in(pod.namespace) or self.baseline.budget_index.covering(pod)
+        return not (is_counted or self.api.index.key_of(pod) in self.controllers)
 
     def _new_taint_on(self, pod: Pod) -> Taint | None:
         before, after = self.nodes_before.get(pod.node_name), self.cluster.nodes.get(pod.node_name)

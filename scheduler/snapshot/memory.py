@@ -4,6 +4,8 @@ import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+_YOUNG_OBJECTS = 50_000  # Collected so many at a time. Python's 700 are far fewer than one forecast makes and drops.
+
 
 @contextmanager
 def lasting() -> Iterator[None]:
@@ -14,6 +16,7 @@ def lasting() -> Iterator[None]:
         yield
     finally:
         gc.freeze()
+        gc.set_threshold(_YOUNG_OBJECTS)
         if was_enabled:
             gc.enable()
 

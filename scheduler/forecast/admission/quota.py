@@ -206,6 +206,8 @@ def _pod_usage(shape: Shape) -> dict[str, int]:
 
 def _limits(spec: wire.PodSpec) -> dict[str, int]:
     """Limits add up as requests do, but the overhead is added only to those that are set."""
+    if not (spec.resources or any(item.resources.limits for item in spec.containers + spec.init_containers)):
+        return {}
 
     def swapped(containers: tuple[wire.Container, ...]) -> tuple[wire.Container, ...]:
         return tuple(replace(item, resources=wire.Resources(item.resources.limits)) for item in containers)

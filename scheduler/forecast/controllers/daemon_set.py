@@ -54,9 +54,9 @@ class DaemonSetController(Controller):
             self.api.rng.shuffle(names)
         self._to_visit |= dict.fromkeys(names)
 
-    def nodes_changed(self, before: Mapping[str, Node | None], lost: Iterable[str]) -> None:
+    def nodes_changed(self, before: Mapping[str, Node | None]) -> None:
         self._before = before
-        self._to_visit |= dict.fromkeys((*before, *lost))
+        self._to_visit |= dict.fromkeys(before)
 
     def observe(self, old: Pod | None, new: Pod | None) -> None:
         if pod := new or old:

@@ -34,6 +34,8 @@ class DeploymentController(Controller):
                 replica_set.reconcile()
             if self._new is None or self.fields.spec.paused or not self.workload:
                 return
+            if len(self._sets) == 1 and self._new.replicas == self.replicas:
+                return
             step = self._recreate if self.fields.spec.strategy.type == "Recreate" else self._roll
             if not step(self._new, [it for it in self._sets.values() if it is not self._new and it.replicas]):
                 return

@@ -112,7 +112,7 @@ class InterPodAffinity(Rule):
         for term, counts in located:
             if counts.by_row:
                 domains = cluster.nodes.domains(term.topology_key)
-                occupied = (counts.by_domain(domains) > 0).take(domains.ids)
+                occupied = counts.occupied(domains).take(domains.ids)
                 rejected = occupied if rejected is None else rejected | occupied
 
         def detail(row: int) -> str:

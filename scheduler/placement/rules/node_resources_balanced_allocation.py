@@ -9,7 +9,7 @@ from scheduler.model.pod import Pod
 from scheduler.model.quantity import CPU, MEMORY
 from scheduler.placement.rule import MAX_SCORE, Feasible, Rule
 from scheduler.placement.rules.node_resources_fit import ALWAYS_SCORED
-from scheduler.placement.state.arrays import Ints
+from scheduler.placement.state.arrays import Ints, at_least, at_most
 from scheduler.placement.state.cluster import Cluster
 from scheduler.placement.state.usage import MAX_QUANTITY, Selection, Usage
 
@@ -57,9 +57,8 @@ def _balance(usage: Usage, added: list[tuple[str, int]], rows: Selection) -> Any
 def _share(usage: Usage, resource: str, amount: int, rows: Selection) -> tuple[Any, Any]:
     """The part of the resource that would be used, at most 1, and whether the node has any."""
     allocatable, used, _ = usage.resource(resource).at(rows)
-    used = used + min(amount, MAX_QUANTITY)
-    used -= (used - allocatable) * (used > allocatable)
-    return 1.0 * used / (allocatable + (allocatable == 0)), allocatable > 0
+    used = at_most(used + min(amount, MAX_QUANTITY), allocatable)
+    return 1.0 * used / at_least(allocatable, 1), allocatable > 0
 
 
 def _deviation(shares: np.ndarray, present: np.ndarray) -> Any:

@@ -12,7 +12,7 @@ import numpy as np
 from scheduler.model.pod import Pod
 from scheduler.model.quantity import CPU, EPHEMERAL_STORAGE, MEMORY, PODS, show
 from scheduler.placement.rule import MAX_SCORE, Block, Feasible, Rule
-from scheduler.placement.state.arrays import Ints
+from scheduler.placement.state.arrays import Ints, at_least, at_most
 from scheduler.placement.state.cluster import Cluster
 from scheduler.placement.state.usage import MAX_QUANTITY, Selection, Usage
 
@@ -90,9 +90,9 @@ class NodeResourcesFit(Rule):
         strategy = self.strategy
         for resource, weight, amount in wanted:
             allocatable, _, non_zero = usage.resource(resource).at(rows)
-            left = _positive(allocatable - non_zero - amount)
+            left = at_least(allocatable - non_zero - amount, 0)
             share = left if strategy is Strategy.LEAST_ALLOCATED else allocatable - left
-            score, counts = share * MAX_SCORE // _divisor(allocatable), allocatable > 0
+            score, counts = share * MAX_SCORE // at_least(allocatable, 1), at_most(allocatable, 1)
             if strategy is Strategy.RATIO:
                 score = self._curve[score] * counts
                 counts = score > 0
@@ -100,8 +100,8 @@ class NodeResourcesFit(Rule):
                 score, counts = score * weight, counts * weight
             total, counted = total + score, counted + counts
         if strategy is Strategy.RATIO:  # Only this one rounds to the nearest.
-            return (2 * total + counted) // _divisor(2 * counted)
-        return total // _divisor(counted)
+            return (2 * total + counted) // at_least(2 * counted, 1)
+        return total // at_least(counted, 1)
 
     @cached_property
     def _curve(self) -> Ints:
@@ -116,15 +116,6 @@ def score_curve(shape: Curve) -> Ints:
         curve[start : end + 1] = [low + int((high - low) * step / (end - start)) for step in range(end - start + 1)]
     curve[points[-1][0] :] = points[-1][1]
     return curve
-
-
-# Plain arithmetic, since `np.maximum` is ten times slower on the single row that a replica needs.
-def _positive(numbers: Any) -> Any:
-    return numbers * (numbers > 0)
-
-
-def _divisor(numbers: Any) -> Any:
-    return numbers + (numbers == 0)
 
 
 def _shortage(cluster: Cluster, resource: str, amount: int, row: int) -> str:

@@ -150,6 +150,8 @@ def _topology(nodes: NodeTable, pod: Pod, constraint: Spread, required_keys: tup
         counted = _labelled(nodes, required_keys) & selected_nodes(nodes, selection)
         if tolerations is not None:
             counted &= ~barred_nodes(nodes, tolerations)
-        return _Topology(ids, Domains(ids * counted, len(column.id_of) + 1), np.unique(ids[counted]), unlabelled)
+        return _Topology(
+            ids, Domains(ids * counted, len(column.id_of) + 1), np.bincount(ids[counted]).nonzero()[0], unlabelled
+        )
 
     return nodes.derived((PodTopologySpread.name, key, required_keys, selection, tolerations), build)

@@ -14,6 +14,15 @@ Rows = NDArray[np.intp]
 _Value = TypeVar("_Value")
 
 
+# For a column, or for the plain int of one row, on which numpy is ten times slower.
+def at_least(numbers: Any, floor: Any) -> Any:
+    return (numbers if numbers > floor else floor) if type(numbers) is int else np.maximum(numbers, floor)
+
+
+def at_most(numbers: Any, ceiling: Any) -> Any:
+    return (numbers if numbers < ceiling else ceiling) if type(numbers) is int else np.minimum(numbers, ceiling)
+
+
 class Recent(OrderedDict[Hashable, Any]):
     """A cache of the values built last. Rebuilding a popular one now and then costs less than ranking by use."""
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from scheduler.placement.state.arrays import Ints
+from scheduler.placement.state.arrays import Ints, Mask
 from scheduler.placement.state.nodes import Domains
 
 _DENSE_FROM = 48  # From this many pods on, keeping totals up to date beats adding them up again.
@@ -33,6 +33,15 @@ class RowCounts:
             # A row past the end means that these domains are out of date, and will not be asked for again.
             if row < len(domains.ids) and (domain := domains.ids[row]):
                 totals[domain] += change
+
+    def occupied(self, domains: Domains) -> Mask:
+        """Whether each domain holds any. With a domain for each node, that is far less work than their totals."""
+        if self._sum >= _DENSE_FROM:
+            return self.by_domain(domains) > 0
+        held = np.zeros(domains.size, dtype=np.bool_)
+        held[domains.ids.take(list(self.by_row))] = True
+        held[0] = False
+        return held
 
     def by_domain(self, domains: Domains) -> Ints:
         """Totals, indexed by domain. What lies in no domain is not counted. Do not change the result."""
