@@ -52,6 +52,12 @@ rebalance:
   maxMoves: 10
   dryRun: false
 
+# A ClusterRole that may read all that `plan`, `explain` and `snapshot` read, and write nothing.
+reader:
+  enabled: false
+  # Those that it is bound to, such as {kind: ServiceAccount, name: ci, namespace: ci}.
+  subjects: []
+
 # Queue podberth's requests as kube-scheduler's are, and not with every other service account's.
 flowSchemas: true
 

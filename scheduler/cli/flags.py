@@ -3,7 +3,7 @@
 import functools
 import inspect
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Annotated, Any, Concatenate, ParamSpec, TypeVar
 
 import typer
@@ -40,6 +40,9 @@ class ReadFlags:
     kubeconfig: options.Kubeconfig = None
     context: options.KubeContext = None
     request_timeout: Annotated[str, typer.Option(metavar="DURATION", help="Give a request up after this long.")] = "0"
+    # Only `plan` sets these two.
+    base: list[str] | None = field(default=None, init=False)
+    forces_conflicts: bool = field(default=False, init=False)
 
     @functools.cached_property
     def credentials(self) -> "Credentials":
@@ -58,11 +61,11 @@ class ReadFlags:
 
     @property
     def inputs(self) -> Inputs:
-        return Inputs(self.files, self.recursive, self.kustomize)
+        return Inputs(self.files, self.recursive, self.kustomize, self.base, self.forces_conflicts)
 
     @property
     def as_json(self) -> bool:
-        return self.output is options.Format.JSON
+        return self.output == options.Format.JSON
 
     def read(self, kinds: Iterable[Kind[Any]] = KINDS, kube_version: str | None = None) -> Sources:
         """Without files, the cluster. With files, only those, unless `live`. Warnings go to standard error."""

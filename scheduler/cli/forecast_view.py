@@ -8,6 +8,7 @@ from rich.text import Text
 
 from scheduler.cli.render import bar, cell, counted, duration, few, grouped, short_table, show
 from scheduler.commands.plan import verdict
+from scheduler.commands.plan_review import Locator
 from scheduler.forecast.harms import Caution, Harm, HarmKind
 from scheduler.forecast.result import (
     BudgetImpact,
@@ -36,12 +37,12 @@ _OUTCOMES = {
 }
 
 
-def show_forecast(forecast: Forecast, wide: bool = False) -> None:
+def show_forecast(forecast: Forecast, wide: bool = False, locate: Locator | None = None) -> None:
     for section in (
         _impacts(forecast, wide),
         _budgets(forecast, wide),
         _placements(forecast, wide),
-        _findings(forecast, wide),
+        _findings(forecast, wide, locate),
         _verdict(forecast, wide),
     ):
         if lines := list(section):
@@ -130,7 +131,7 @@ def _whereabouts(group: list[Placement], wide: bool) -> Text:
     return text
 
 
-def _findings(forecast: Forecast, wide: bool) -> Iterator[RenderableType]:
+def _findings(forecast: Forecast, wide: bool, locate: Locator | None) -> Iterator[RenderableType]:
     harmful = {harm.kind for harm in forecast.harms}
 
     def row(finding: Harm | Caution) -> list[object]:
@@ -140,11 +141,14 @@ def _findings(forecast: Forecast, wide: bool) -> Iterator[RenderableType]:
             else cell("accepted" if isinstance(finding, Harm) else "warning", "yellow")
         )
         pods = f"{counted(finding.count, 'pod')} never created: " if finding.kind is HarmKind.NEVER_CREATED else ""
-        return [level, finding.workload.namespace, finding.workload, pods + finding.message]
+        place = [locate(finding.workload)] if locate else []
+        return [level, finding.workload.namespace, finding.workload, pods + finding.message, *place]
 
     if forecast.findings:
         ordered = sorted(forecast.findings, key=lambda finding: finding.kind not in harmful)
-        yield from short_table(["FINDING", "NAMESPACE", "WORKLOAD", "WHAT"], ordered, row, wide)
+        yield from short_table(
+            ["FINDING", "NAMESPACE", "WORKLOAD", "WHAT", *["FILE"] * bool(locate)], ordered, row, wide
+        )
 
 
 def _verdict(forecast: Forecast, wide: bool) -> Iterator[RenderableType]:

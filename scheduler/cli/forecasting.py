@@ -19,6 +19,7 @@ from scheduler.model.errors import UserError
 from scheduler.placement.preemption.victims import Preempt
 from scheduler.placement.schedulers import Schedulers
 from scheduler.snapshot.forecasting import Snapshot
+from scheduler.snapshot.installed import GivenSchedulers
 
 Force = Annotated[bool, typer.Option("--force", help="Evict bare pods too, and accept that they are lost.")]
 DeleteEmptyDirData = Annotated[
@@ -33,14 +34,22 @@ class ForecastFlags(ReadFlags):
         list[str] | None, typer.Option(metavar="KIND", help="A key of `harms` to show and not stop at. Repeatable.")
     ] = None
     config: options.SchedulerConfig = None
-    preempt: Annotated[Preempt, typer.Option(help="Whose pods podberth preempts, as given to run.")] = Preempt.OWN
+    preempt: Annotated[
+        Preempt | None, typer.Option(help="Whose pods podberth preempts. Default: as it is installed, else own.")
+    ] = None
     kube_version: options.KubeVersion = None
 
     def schedulers(self) -> Schedulers:
         config = read_config(self.config, read_only=True)
         for text in config.warnings:
             render.warn(text)
-        return Schedulers(config.profiles, self.preempt)
+        return GivenSchedulers(
+            config.profiles,
+            self.preempt or Preempt.OWN,
+            has_profiles=self.config is not None,
+            has_preempt=self.preempt is not None,
+            warn=render.warn,
+        )
 
     def accepted(self, *, force: bool = False, delete_emptydir_data: bool = False) -> Accepted:
         words = [word for given in self.accept or () for word in given.split(",")]

@@ -26,6 +26,7 @@ COMMANDS = {
     "resume": "holds",
     "nodes": "nodes",
     "lint": "lint",
+    "snapshot": "snapshot",
     "doctor": "doctor",
     "ui": "ui",
     "demo": "sandbox",

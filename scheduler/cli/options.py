@@ -50,5 +50,6 @@ Wide = Annotated[bool, typer.Option("--wide", help="Show every row, however many
 # For commands that always cover all namespaces. kubectl accepts the flag there too.
 AllNamespacesAnyway = Annotated[bool, typer.Option("-A", "--all-namespaces", hidden=True)]
 SchedulerConfig = Annotated[
-    Path | None, typer.Option("--config", help="The scheduler's configuration, for the pods that name its profiles.")
+    Path | None,
+    typer.Option("--config", help="The scheduler's configuration. Default: that of the installed podberth."),
 ]

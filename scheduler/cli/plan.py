@@ -6,15 +6,18 @@ import typer
 
 from scheduler.advice.node_edits import NodeEdit
 from scheduler.advice.notation import parse_selector
-from scheduler.cli import options, render
+from scheduler.cli import options, render, review_formats
 from scheduler.cli.flags import with_flags
 from scheduler.cli.forecast_view import show_forecast
 from scheduler.cli.forecasting import ForecastFlags, planning
+from scheduler.cli.review_formats import ReviewFormat
 from scheduler.commands.evictions.evictors import hold_notes
-from scheduler.commands.plan import chosen_nodes, editing, plan_document
-from scheduler.forecast.change import Change
+from scheduler.commands.plan import check_autoscalers, chosen_nodes, editing, plan_document, verdict
+from scheduler.commands.plan_review import Locator, plan_review
 from scheduler.model.errors import UserError
 from scheduler.model.lease import Lease
+from scheduler.snapshot.applying import key_of
+from scheduler.snapshot.release import Edit
 
 
 @with_flags(ForecastFlags)
@@ -29,39 +32,53 @@ def plan(
         list[str] | None, typer.Option("--label", metavar="K=V", help="A label to set. K- removes one.")
     ] = None,
     selector: options.NodeSelector = None,
+    base: Annotated[
+        list[str] | None,
+        typer.Option("--base", metavar="FILE", help="The manifests as they were. What -f no longer has is deleted."),
+    ] = None,
+    force_conflicts: Annotated[
+        bool, typer.Option("--force-conflicts", help="A server-side apply is made with this flag.")
+    ] = False,
     strict: Annotated[bool, typer.Option("--strict", help="Exit 1 also if anything was not checked.")] = False,
+    output: review_formats.Output = ReviewFormat.TABLE,
 ) -> None:
     """Show what a taint or new manifests would do. Changes nothing, and exits 1 on harm."""
     edit, wanted = NodeEdit.parse(taints or (), labels or ()), parse_selector(selector)
     if bool(edit) != bool(names or wanted.requirements):
         raise UserError("name the nodes, or select them with -l" if edit else "give --taint or --label for those nodes")
-    if not (edit or flags.inputs):
+    if not flags.inputs and (base or not edit):
         raise UserError("nothing to plan: give NODE --taint K=V:EFFECT, or -f MANIFEST --live")
+    flags.base, flags.forces_conflicts = base, force_conflicts
     snapshot = flags.snapshot()
-    forecaster, manifests = snapshot.forecaster, snapshot.forecaster.manifests
-    if not (edit or flags.live or manifests.workloads or manifests.pods or forecaster.unchecked):
+    forecaster, sources, release = snapshot.forecaster, snapshot.sources, snapshot.sources.release
+    if sources.manifests and (flags.live or not edit):
+        sources.manifests.require_objects(is_live=flags.live)
+    if not (edit or flags.live or release.given or forecaster.manifests.pods or forecaster.unchecked):
         raise UserError("nothing to plan: the files hold no new pod or workload. Add --taint, a manifest or --live")
     nodes = chosen_nodes(forecaster, names or (), wanted) if edit else []
     with planning(forecaster):
         forecast = forecaster.ask(editing(nodes, edit))
+        check_autoscalers(forecaster, forecast)
     evicted = [it.pod for it in forecast.impacts if it.taint]
-    notes = list(hold_notes(forecaster.cluster.records(Lease), evicted, snapshot.sources.moment.api_now))
+    notes = list(hold_notes(forecaster.cluster.records(Lease), evicted, sources.moment.api_now))
 
-    if flags.as_json:
-        render.print_json(plan_document(forecast, [*snapshot.sources.warnings, *notes]))
+    if output.is_review:
+        review_formats.print_review(plan_review(forecast, release, verdict(forecast), strict=strict), output)
+    elif flags.as_json:
+        render.print_json(plan_document(forecast, [*sources.warnings, *notes], release))
     else:
-        render.show(f"Cluster: {snapshot.sources.origin}")
+        render.show(f"Cluster: {sources.origin}")
         if edit:
             render.show(f"On {render.counted(len(nodes), 'node')} ({render.few(it.name for it in nodes)}): {edit}")
-        if applied := _names_of(manifests):
-            render.show(f"Apply {render.few(applied)}")
+        if release.edits:
+            headers = ["CHANGE", "NAMESPACE", "OBJECT", "WHAT", "FILE"]
+            render.show("", *render.short_table(headers, release.edits, _row, flags.wide))
         if not (edit or forecast.impacts or forecast.placements or forecast.superseded):
             render.show("The manifests add, move and remove no pod.")
         render.show(*(f"{note}." for note in notes))
-        show_forecast(forecast, flags.wide)
+        show_forecast(forecast, flags.wide, Locator(forecast, release) if release.edits else None)
     raise typer.Exit(1 if forecast.harms or (strict and forecast.unchecked) else 0)
 
 
-def _names_of(change: Change) -> list[str]:
-    workloads = dict.fromkeys(str(workload.key) for workload in change.workloads)
-    return [*(f"node/{node.name}" for node in change.nodes), *workloads, *(f"pod/{pod.name}" for pod in change.pods)]
+def _row(edit: Edit) -> list[object]:
+    return [edit.action, edit.item.namespace, key_of(edit.item), render.few(edit.fields, 4), edit.item.location]

@@ -1,6 +1,6 @@
 """`plan`: what a change to nodes, or some manifests, would do."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from scheduler.advice.node_edits import NodeEdit, choose_nodes
 from scheduler.commands.documents import (
@@ -11,9 +11,11 @@ from scheduler.commands.documents import (
     held_pods,
     pod_names,
 )
+from scheduler.commands.plan_review import all_findings
+from scheduler.forecast.autoscalers import Autoscaler
 from scheduler.forecast.change import Change
 from scheduler.forecast.forecaster import Forecaster
-from scheduler.forecast.harms import Harm, Tally, describe, tally
+from scheduler.forecast.harms import BELOW_BUDGET, LOSES_ALL_PODS, Caution, Harm, HarmKind, Tally, describe, tally
 from scheduler.forecast.result import (
     BudgetVerdict,
     Chance,
@@ -24,12 +26,20 @@ from scheduler.forecast.result import (
     PodImpact,
     Unchecked,
 )
+from scheduler.manifests.documents import Location
 from scheduler.model.errors import UserError
 from scheduler.model.labels import EVERYTHING, Selector
 from scheduler.model.node import Node
-from scheduler.workloads.owners import workload_of
+from scheduler.snapshot.release import Release
+from scheduler.workloads.owners import SCALABLE, workload_of
 
 _MAX_NAMED = 3
+_MAX_TRIED = 5000  # Replicas, beyond the present ones.
+_NO_ROOM = (HarmKind.PENDING, HarmKind.NEVER_CREATED)
+_IN_VERDICT = {
+    (LOSES_ALL_PODS,): "Loses all its pods",
+    (BELOW_BUDGET, HarmKind.BROKEN_BUDGET): "Falls below its budget",
+}
 
 
 class _Pod(PodName):
@@ -66,6 +76,20 @@ class _Finding(WorkloadName):
     harm: bool
     count: int
     message: str
+    file: str | None
+    line: int | None
+    source: str | None
+
+
+class _Edit(Document):
+    action: str
+    kind: str
+    namespace: str
+    name: str
+    fields: Sequence[str]
+    file: str | None
+    line: int | None
+    source: str | None
 
 
 class PlanDocument(Document):
@@ -85,6 +109,7 @@ class PlanDocument(Document):
     unchecked: list[Unchecked]
     chance: list[Chance]
     warnings: Sequence[str]
+    changes: list[_Edit]
 
 
 def chosen_nodes(forecaster: Forecaster, names: Sequence[str], selector: Selector = EVERYTHING) -> list[Node]:
@@ -98,13 +123,36 @@ def editing(nodes: Iterable[Node], edit: NodeEdit) -> Change:
     return Change(nodes=list(map(edit.applied_to, nodes)))
 
 
+def check_autoscalers(forecaster: Forecaster, forecast: Forecast) -> None:
+    """Adds a warning for each autoscaler that the manifests bear on, and whose maxReplicas has no room."""
+    change, troubled = forecast.change, {harm.workload for harm in forecast.harms}
+    targets = {it.key for it in change.workloads} | {it.target for it in change.objects if isinstance(it, Autoscaler)}
+    autoscalers = [it for it in forecaster.cluster.records(Autoscaler) if it.target in targets - troubled]
+    if not autoscalers:
+        return
+    with forecaster.what_if():
+        forecaster.apply(Change(nodes=change.nodes))
+        for it in autoscalers:
+            replicas = forecaster.replicas(it.target) if it.target in forecaster.index.objects else None
+            if replicas and replicas < it.most and it.target.kind in SCALABLE:
+                tried = min(it.most, replicas + _MAX_TRIED)
+                with forecaster.what_if():
+                    scaled = forecaster.apply(Change(scales={it.target: tried}))
+                    placed = sum(bool(pod.node_name) for pod in forecaster.pods_of(it.target))
+                if placed < tried and (why := next((h for h in scaled.harms if h.kind in _NO_ROOM), None)):
+                    message = f"its autoscaler may ask for {it.most:,} pods, and there is room for {placed:,}"
+                    forecast.findings.append(
+                        Caution("maxReplicas", it.target, f"{message}. Of the next: {why.message}")
+                    )
+
+
 def verdict(forecast: Forecast) -> str:
     """The answer in one line, with what it leaves open."""
     harms, ranges = tally(forecast.harms), [chance for chance in forecast.chance if chance.harm]
     names = list(dict.fromkeys(item.name for item in forecast.unchecked))
-    more = f" and {len(names) - _MAX_NAMED:,} more" if len(names) > _MAX_NAMED else ""
-    rest = f" Accepted: {describe(tally(forecast.accepted))}." if forecast.accepted else ""
-    rest += f" Not checked: {', '.join(names[:_MAX_NAMED])}{more}." if names else ""
+    rest = "".join(f" {sentence}." for sentence in _named_workloads(forecast))
+    rest += f" Accepted: {describe(tally(forecast.accepted))}." if forecast.accepted else ""
+    rest += f" Not checked: {_some(names)}." if names else ""
     if harms:
         is_certain = harms.keys() - {chance.harm for chance in ranges if not chance.least}
         return f"{'Harm' if is_certain else 'Harm, by chance'}: {describe(harms)}.{rest}"
@@ -114,7 +162,20 @@ def verdict(forecast: Forecast) -> str:
     return f"No {'other ' * bool(forecast.accepted)}harm foreseen{scope}{race}{warnings}.{rest}"
 
 
-def plan_document(forecast: Forecast, warnings: Sequence[str] = ()) -> PlanDocument:
+def _named_workloads(forecast: Forecast) -> Iterator[str]:
+    for kinds, words in _IN_VERDICT.items():
+        if names := list(dict.fromkeys(str(it.workload) for it in forecast.findings if it.kind in kinds)):
+            yield f"{words}: {_some(names)}"
+
+
+def _some(names: Sequence[str]) -> str:
+    more = f" and {len(names) - _MAX_NAMED:,} more" if len(names) > _MAX_NAMED else ""
+    return f"{', '.join(names[:_MAX_NAMED])}{more}"
+
+
+def plan_document(forecast: Forecast, warnings: Sequence[str] = (), release: Release | None = None) -> PlanDocument:
+    edits = release.edits if release else []
+    located = all_findings(forecast, release) if release and edits else [(it, Location()) for it in forecast.findings]
     return PlanDocument(
         verdict(forecast),
         tally(forecast.harms),
@@ -132,12 +193,13 @@ def plan_document(forecast: Forecast, warnings: Sequence[str] = ()) -> PlanDocum
         pod_names(forecast.lost),
         list(map(_placement, forecast.placements)),
         [
-            _Finding(it.workload.namespace, str(it.workload), it.kind, isinstance(it, Harm), it.count, it.message)
-            for it in forecast.findings
+            _Finding(it.workload.namespace, str(it.workload), it.kind, isinstance(it, Harm), it.count, it.message, *at)
+            for it, at in located
         ],
         forecast.unchecked,
         forecast.chance,
         warnings,
+        [_Edit(action, it.kind, it.namespace, it.name, fields, *it.location) for action, it, fields in edits],
     )
 
 

@@ -8,6 +8,7 @@ from itertools import chain
 from scheduler.eviction.clocks import Moment
 from scheduler.forecast.admission.quota import Quota, with_usage
 from scheduler.forecast.admission.references import References
+from scheduler.forecast.autoscalers import Autoscaler
 from scheduler.forecast.backlog import Backlog
 from scheduler.forecast.budgets import with_status
 from scheduler.forecast.scheduler_names import SchedulerNames
@@ -34,10 +35,12 @@ class Baseline:
         moment: Moment,
         *,
         is_live: bool,
+        is_whole: bool,
         limited_namespaces: Collection[str],
         references: References,
     ) -> None:
-        self.cluster, self.schedulers, self.moment, self.is_live = cluster, schedulers, moment, is_live
+        """`is_whole` says that what the table lacks does not exist. Files may leave out storage."""
+        self.cluster, self.schedulers, self.moment, self.is_whole = cluster, schedulers, moment, is_whole
         self.limited_namespaces = limited_namespaces  # Those with a LimitRange.
         self.references = references
         self.now = datetime.fromtimestamp(moment.now - moment.server_offset, UTC)
@@ -48,8 +51,12 @@ class Baseline:
         )
         self.backlog = Backlog(cluster, schedulers, self.is_served)
         self.pods_created = 0  # For their UIDs.
+        self.autoscalers = {it.target: it for it in cluster.records(Autoscaler)}
 
-        stored_claims = (claim for claim in cluster.records(VolumeClaim) if claim.version or claim.bound)
+        stored_claims = [claim for claim in cluster.records(VolumeClaim) if claim.version or claim.bound]
+        # A pod that runs has its claims, so files that show none have left them out.
+        running = () if is_whole or stored_claims else cluster.placed.values()
+        self.unknown_claims = {f"{pod.namespace}/{claim.name}" for pod in running for claim in pod.claims}
         counted = chain(
             with_usage(cluster.records(Quota), chain(pods, stored_claims)),
             with_status(cluster.budgets.values(), pods, self.index.replicas),

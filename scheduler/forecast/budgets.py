@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -9,13 +10,21 @@ from scheduler.forecast.result import BudgetImpact, BudgetVerdict
 from scheduler.manifests.documents import blaming
 from scheduler.model.groups import Budget
 from scheduler.model.pod import Pod
-from scheduler.model.wire import BudgetStatus
+from scheduler.model.wire import BudgetSpec, BudgetStatus
 from scheduler.placement.state.budget_index import BudgetIndex
 from scheduler.workloads.fields import scaled
-from scheduler.workloads.owners import WorkloadKey, is_ready, workload_of
+from scheduler.workloads.owners import SCALABLE, WorkloadKey, is_ready, workload_of
 
-_SCALABLE = ("Deployment", "ReplicaSet", "StatefulSet", "ReplicationController")
 _UNSCALABLE = ("DaemonSet", "Job")
+
+
+class Health(NamedTuple):
+    """How many of a budget's pods are Ready."""
+
+    before: BudgetStatus
+    now: int
+    least: int
+    is_broken: bool  # By pods that were not their controller's to delete.
 
 
 class Budgets:
@@ -25,6 +34,7 @@ class Budgets:
         self._index, self._current = index, current
         self._before: dict[str, Budget] = {}  # By UID, as are the rest.
         self._gained: Counter[str] = Counter()  # Ready pods, less those that went.
+        self._least: Counter[str] = Counter()  # The lowest that that has been.
         self._evicted: Counter[str] = Counter()
         self._deleted: Counter[str] = Counter()  # Ready pods that went without the Eviction API's consent.
         self._broken: set[str] = set()
@@ -34,7 +44,13 @@ class Budgets:
         """A pod has turned Ready (+1), or a Ready one has gone (-1)."""
         for uid in self._covering(pod):
             self._gained[uid] += change
+            self._least[uid] = min(self._least[uid], self._gained[uid])
             self._unwritten[uid] = None
+
+    def health(self, uid: str) -> Health:
+        before = _status_of(self._before.get(uid) or self._current(uid))
+        now, least = (before.current_healthy + change[uid] for change in (self._gained, self._least))
+        return Health(before, now, least, uid in self._broken)
 
     def why_refused(self, pod: Pod) -> str:
         """Why the Eviction API would refuse to evict the pod now. Empty if it would evict it."""
@@ -110,22 +126,35 @@ def with_status(
         yield replace(budget, status=status)
 
 
+def pods_needed(spec: BudgetSpec, expected: int) -> int:
+    if spec.max_unavailable is not None:
+        return max(expected - scaled(spec.max_unavailable, expected), 0)
+    return scaled(spec.min_available or 0, expected)
+
+
+def why_never_evicts(spec: BudgetSpec, expected: int) -> str:
+    """Empty if the budget lets a pod go while all of this many are Ready."""
+    if (spec.min_available, spec.max_unavailable) == (None, None):
+        return "it has neither minAvailable nor maxUnavailable, so it never allows an eviction"
+    if pods_needed(spec, expected) < expected:
+        return ""
+    if spec.max_unavailable is not None:
+        return f"maxUnavailable is {spec.max_unavailable}, so it never allows an eviction"
+    of = "" if spec.min_available == "100%" else f" of {expected:,} pod{'s' * (expected != 1)}"
+    return f"minAvailable is {spec.min_available}{of}, so it never allows an eviction"
+
+
 def _count(budget: Budget, pods: Collection[Pod], replicas_of: Callable[[WorkloadKey], int]) -> BudgetStatus:
     spec, healthy = budget.spec, sum(map(is_ready, pods))
     if isinstance(spec.min_available, int):
-        expected, needed = len(pods), spec.min_available
+        expected = len(pods)
     else:
         workloads = {workload_of(pod) for pod in pods if pod.owner}
         # A custom controller may offer its scale. If it did, a budget with a status would have been counted.
-        if any(key.kind in _UNSCALABLE or (budget.status and key.kind not in _SCALABLE) for key in workloads):
+        if any(key.kind in _UNSCALABLE or (budget.status and key.kind not in SCALABLE) for key in workloads):
             return BudgetStatus(current_healthy=healthy)
-        expected = sum(map(replicas_of, workloads))
-        if spec.max_unavailable is not None:
-            needed = max(expected - scaled(spec.max_unavailable, expected), 0)
-        elif spec.min_available is not None:
-            needed = scaled(spec.min_available, expected)
-        else:
-            expected = needed = 0
+        expected = sum(map(replicas_of, workloads)) if (spec.min_available, spec.max_unavailable) != (None, None) else 0
+    needed = pods_needed(spec, expected)
     return BudgetStatus(max(healthy - needed, 0) if expected else 0, healthy, needed, expected)
 
 

@@ -1,8 +1,9 @@
 """What a forecast is asked about."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass, field
 
+from scheduler.forecast.harms import Harm
 from scheduler.model.kinds import Record
 from scheduler.model.node import Node
 from scheduler.model.pod import Pod
@@ -23,6 +24,13 @@ class Change:
     scales: Mapping[WorkloadKey, int] = field(default_factory=dict)
     objects: Sequence[Record] = ()  # Other applied objects, such as claims and quotas. The table has them already.
     ignores_budgets: bool = False  # The evictions are plain deletes.
+    _: KW_ONLY
+    unchanged: Sequence[WorkloadKey] = ()  # Applied to no effect.
+    deletions: Sequence[WorkloadKey] = ()  # Of workloads, pods and namespaces.
+    # A release's hooks, in order. Each runs to its end, before all the rest or after it.
+    first: Sequence["Change"] = ()
+    last: Sequence["Change"] = ()
+    findings: Sequence[Harm] = ()  # What is known without playing it, such as what the API server refuses.
 
     def __add__(self, other: "Change") -> "Change":
         """Both at once. Where both edit a node, the other has the last word."""
@@ -36,6 +44,11 @@ class Change:
             {**self.scales, **other.scales},
             [*self.objects, *other.objects],
             self.ignores_budgets or other.ignores_budgets,
+            unchanged=[*self.unchanged, *other.unchanged],
+            deletions=[*self.deletions, *other.deletions],
+            first=[*self.first, *other.first],
+            last=[*self.last, *other.last],
+            findings=[*self.findings, *other.findings],
         )
 
 

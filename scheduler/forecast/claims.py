@@ -5,7 +5,7 @@ from functools import cached_property
 
 from msgspec.structs import replace
 
-from scheduler.model.kinds import Record
+from scheduler.model.kinds import CLAIM, VOLUME, Record
 from scheduler.model.labels import shared_labels
 from scheduler.model.pod import Pod
 from scheduler.model.storage import Capacity, Volume, VolumeClaim
@@ -19,10 +19,13 @@ from scheduler.placement.state.cluster import Cluster
 class ClaimBinder:
     """The PersistentVolume controller and the provisioners. It writes to the table through `put`."""
 
-    def __init__(self, cluster: Cluster, put: Callable[[Record], None], is_live: bool) -> None:
+    def __init__(
+        self, cluster: Cluster, put: Callable[[Record], None], is_whole: bool, unknown_claims: Container[str] = ()
+    ) -> None:
         self.provisioned = 0  # New volumes that come before their pod has a node, so that nobody knows where.
         self.lacks_classes = False  # Whether it took a claim to get a volume only since the files hold no class.
-        self._cluster, self._put, self._is_live = cluster, put, is_live
+        self.lacks_claims = False  # Whether it took one of `unknown_claims` to be in reach of every node.
+        self._cluster, self._put, self._is_whole, self._unknown = cluster, put, is_whole, unknown_claims
         self._delayed: set[str] = set()  # The UIDs of the claims that wait for the scheduler.
         self._free: dict[str, list[Volume]] = {}  # By class, best first.
 
@@ -32,6 +35,8 @@ class ClaimBinder:
 
     def prepare(self, pod: Pod) -> None:
         """Bind those of the pod's claims that do not wait for a node."""
+        for name in (it.name for it in pod.claims if f"{pod.namespace}/{it.name}" in self._unknown):
+            self._presume(pod.namespace, name)
         for claim in self._catalog.claims_of(pod) if pod.claims else ():
             if claim.bound or claim.terminating or claim.selected_node:
                 continue
@@ -48,6 +53,13 @@ class ClaimBinder:
                 self._delayed.remove(claim.uid)
                 reached = [it for it in self._capacities(claim) if it.nodes.matches(node.name, node.labels)]
                 self._use_capacity(claim, reached)
+
+    def _presume(self, namespace: str, name: str) -> None:
+        self.lacks_claims, volume = True, f"pvc-{namespace}-{name}"
+        claim = self._catalog.claims.get(f"{namespace}/{name}")
+        claim = claim or CLAIM.convert({"metadata": {"namespace": namespace, "name": name}})
+        self._put(replace(VOLUME.convert({"metadata": {"name": volume}}), claim_key=claim.key, available=False))
+        self._put(replace(claim, volume_name=volume, bound=True))
 
     def _existing_volume(self, claim: VolumeClaim) -> Volume | None:
         catalog, need = self._catalog, Need.of(claim)
@@ -74,7 +86,7 @@ class ClaimBinder:
         if claim.version or claim.volume_name or catalog.is_delayed(claim):
             return None
         storage_class = catalog.classes.get(claim.storage_class)
-        if not (self._is_live or catalog.classes):
+        if not (self._is_whole or catalog.classes):
             self.lacks_classes = True
         elif (
             storage_class is None

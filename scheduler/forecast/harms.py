@@ -40,7 +40,13 @@ class HarmKind(StrEnum):
     INCOMPLETE_GANG = "incompleteGangs", "gang", "never complete"
     STUCK_TERMINATING = "stuckTerminating", "pod", "left Terminating on a node that is not Ready"
     BROKEN_GANG = "brokenGangs", "running gang", "taken below its minimum"
+    REFUSED = "refused", "object", "refused by the API server"
+    DROPPED_REPLICAS = "droppedReplicas", "workload", "scaled to 1 for lack of replicas"
+    EXCEEDED_QUOTA = "exceededQuotas", "quota", "below present use"
 
+
+# Kinds of `Caution` that the verdict names with their workload.
+LOSES_ALL_PODS, BELOW_BUDGET = "losesAllPods", "belowBudget"
 
 Accepted = frozenset[HarmKind]
 Tally = dict[HarmKind, int]

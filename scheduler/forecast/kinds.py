@@ -8,6 +8,7 @@ from msgspec import Raw, Struct
 from scheduler.forecast.admission.quota import QUOTA
 from scheduler.forecast.admission.references import SERVICE_ACCOUNT
 from scheduler.forecast.admission.webhooks import WEBHOOK_KINDS
+from scheduler.forecast.autoscalers import AUTOSCALER
 from scheduler.manifests.documents import Item
 from scheduler.manifests.policies import POLICY_KINDS
 from scheduler.model.kinds import CLAIM_TEMPLATE, KINDS, Kind
@@ -47,6 +48,7 @@ FORECAST_KINDS: tuple[Kind[Any], ...] = (
     *_WORKLOADS,
     CLAIM_TEMPLATE,
     QUOTA,
+    AUTOSCALER,
     LEASE,
     SERVICE_ACCOUNT,
     *WEBHOOK_KINDS,

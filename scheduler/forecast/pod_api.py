@@ -40,7 +40,7 @@ class PodApi:
         self.baseline, self.cluster, self.index, self.rng = baseline, baseline.cluster, baseline.index, rng
         self.quotas = Quotas(baseline.quotas_in)
         self.budgets = Budgets(baseline.budget_index, self.cluster.budgets.__getitem__)
-        self.claims = ClaimBinder(self.cluster, scheduler.put, baseline.is_live)
+        self.claims = ClaimBinder(self.cluster, scheduler.put, baseline.is_whole, baseline.unknown_claims)
         self.placements: dict[str, Placement] = {}  # By UID.
         self.unqueued: list[Pod] = []  # Created, and not yet seen by a scheduler or a kubelet.
         self.unstarted: dict[str, str] = {}  # By UID: why a bound pod's volumes cannot be mounted.
@@ -148,6 +148,14 @@ class PodApi:
         if not self.is_new(pod):
             self.superseded.append(pod)
         self.delete(pod)
+
+    def complete(self, pod: Pod) -> None:
+        """A new pod succeeds, and so frees its room. The forecast still tells where it ran."""
+        placement = self.placements[pod.uid]
+        self.delete(pod)
+        if pod.uid in self.terminating:
+            self.finish_terminating(pod)
+        self.placements[pod.uid] = placement
 
     def delete(self, pod: Pod) -> None:
         key = self.index.key_of(pod)

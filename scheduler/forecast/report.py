@@ -7,6 +7,7 @@ from scheduler.forecast.change import Change
 from scheduler.forecast.claims import claim_notes, released_volumes
 from scheduler.forecast.gangs import incomplete_gangs
 from scheduler.forecast.harms import Accepted, Caution, Harm, HarmKind
+from scheduler.forecast.limits import limits_as_applied
 from scheduler.forecast.result import Forecast, Origin, Placement, PlacementOutcome, PodImpact
 from scheduler.forecast.simulation import Simulation
 from scheduler.model.pod import Pod
@@ -45,7 +46,7 @@ def report(run: Simulation, change: Change, accepted: Accepted) -> Forecast:
         blocked=blocked,
         lost=list(filter(is_bare, run.disrupted)),
         superseded=api.superseded,
-        findings=[*_findings(run, placements), *_stuck_terminating(run, change)],
+        findings=[*_findings(run, change, placements), *_stuck_terminating(run, change)],
         unmade_claims=api.claims.provisioned,
         may_return=sum(_may_return(run, impacts[pod.uid]) for pod in run.disrupted),
     )
@@ -103,8 +104,9 @@ def _why_unplaced(run: Simulation, pod: Pod, released: list[Volume]) -> tuple[Pl
     return PlacementOutcome.PENDING, " ".join([diagnosis.message if diagnosis else "", *notes]).strip()
 
 
-def _findings(run: Simulation, placements: list[Placement]) -> Iterator[Harm | Caution]:
+def _findings(run: Simulation, change: Change, placements: list[Placement]) -> Iterator[Harm | Caution]:
     yield from run.findings
+    yield from limits_as_applied(run, change)
     for controller in run.controllers.values():
         yield from controller.findings()
     placements = [it for it in placements if it.origin is not Origin.WAITING]

@@ -21,7 +21,11 @@ class PodImpact:
     seconds: float | None  # Until it leaves. None if it stays.
     why: str
     taint: Taint | None = None
-    preempted: bool = False
+    preemptor: WorkloadKey | None = None
+
+    @property
+    def preempted(self) -> bool:
+        return self.preemptor is not None
 
     @property
     def when(self) -> str:
@@ -81,12 +85,16 @@ class BudgetImpact:
     why_held: str
 
 
-class Unchecked(Struct, frozen=True):
+class Unchecked(Struct, frozen=True, omit_defaults=True):
     """Something that could make the forecast wrong, and that it did not look into."""
 
     kind: str
     name: str
     message: str
+    # Where the manifest that it is about is written.
+    file: str | None = None
+    line: int | None = None
+    source: str | None = None
 
 
 class Chance(Struct, frozen=True):

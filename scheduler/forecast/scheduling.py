@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from functools import cache
+from hashlib import sha256
 from itertools import filterfalse
 from random import Random
 from typing import NamedTuple
@@ -46,7 +47,8 @@ class InstantScheduler:
         self._scheduler.preempts = preempts
         self._scheduler.wakeups.pause = 100  # Nobody waits for a forecast's pod, so only the total work counts.
         if rng:
-            self._scheduler.state.victims.tie_break = cache(lambda name: str(rng.random()))
+            salt = rng.random()  # Drawn once: the order in which names are asked about changes with each rollback.
+            self._scheduler.state.victims.tie_break = cache(lambda name: sha256(f"{salt} {name}".encode()).hexdigest())
         self.woken = 0  # How many pods from before the run it has looked at.
         self._on_woken: Callable[[Pod], None] = lambda pod: None
         self._opened: set[str] = set()  # The nodes that have gained, since the backlog was last asked.

@@ -6,11 +6,13 @@ from itertools import groupby
 from random import Random
 
 from scheduler.forecast.admission.quota import Quota
+from scheduler.forecast.autoscalers import Autoscaler
 from scheduler.forecast.baseline import Baseline
 from scheduler.forecast.change import Change
 from scheduler.forecast.controllers.base import Controller
 from scheduler.forecast.controllers.custom import CustomController, ReplacingController
 from scheduler.forecast.controllers.daemon_set import DaemonSetController
+from scheduler.forecast.controllers.deleted import DeletedController, with_dependents
 from scheduler.forecast.controllers.deployment import DeploymentController
 from scheduler.forecast.controllers.job import JobController
 from scheduler.forecast.controllers.replica_set import ReplicaSetController
@@ -31,7 +33,7 @@ from scheduler.model.taints import Taint
 from scheduler.placement.rules.devices.controllers import device_evictions
 from scheduler.workloads.custom import CustomWorkload
 from scheduler.workloads.fields import TemplateSpec
-from scheduler.workloads.owners import WorkloadKey, by_name, is_daemon, is_ready, workload_of
+from scheduler.workloads.owners import SCALABLE, WorkloadKey, by_name, is_daemon, is_ready, workload_of
 from scheduler.workloads.pod_templates import PodTemplate
 from scheduler.workloads.workload import Workload
 
@@ -80,7 +82,15 @@ class Simulation:
 
     def play(self, change: Change, *, daemons_first: bool = True) -> None:
         self.scheduler.queue_waiting(self.api.note_waiting)
-        self._apply_manifests(change)
+        self.findings += change.findings
+        self._note_objects(change)
+        is_released = all(map(self._run_hook, change.first))
+        for node in change.nodes:  # A new DaemonSet sees the nodes as they will be.
+            self.nodes_before[node.name] = self.cluster.nodes.get(node.name)
+            self.scheduler.put(node)
+        if is_released:
+            self._delete_workloads(change.deletions)
+            self._apply_manifests(change)
         self._change_nodes(change)
         for pod in self._races.shuffled(change.evictions):
             self.impacts[pod.uid] = PodImpact(pod, 0, "evicted", self._new_taint_on(pod))
@@ -100,6 +110,9 @@ class Simulation:
         if self.cluster.terminating and self._is_anything_held_up():
             self.api.expect_terminations()
             self._settle()
+        if is_released:
+            self._autoscale(change)
+            all(map(self._run_hook, change.last))
         for quota in list(self.api.quotas.updated()):
             self.scheduler.put(quota)
         for key, controller in self.controllers.items():
@@ -130,7 +143,11 @@ class Simulation:
         is_like = made and (made.pod.shape, made.pod.node_name, made.refusal) == (pod.shape, "", "")
         return bool(is_like) and len(controller.pods) <= controller.replicas
 
-    def _apply_manifests(self, change: Change) -> None:
+    def can_rescale(self, key: WorkloadKey) -> bool:
+        controller = self.controllers.get(key)
+        return key.kind in SCALABLE and bool(controller.workload if controller else key in self.api.index.objects)
+
+    def _note_objects(self, change: Change) -> None:
         api = self.api
         for record in change.objects:
             if isinstance(record, Quota):
@@ -139,9 +156,40 @@ class Simulation:
                 self.scheduler.remove(record)
                 key = WorkloadKey(record.namespace, "PersistentVolumeClaim", record.name)
                 self.findings.append(Harm(HarmKind.NEVER_CREATED, key, refusal))
-        for node in change.nodes:  # A new DaemonSet sees the nodes as they will be.
-            self.nodes_before[node.name] = self.cluster.nodes.get(node.name)
-            self.scheduler.put(node)
+
+    def _run_hook(self, hook: Change) -> bool:
+        """Returns whether it gets to its end. The release waits for that."""
+        [key] = (*(it.key for it in hook.workloads), *map(workload_of, hook.pods))
+        self.controllers.pop(key, None)
+        self._apply_manifests(hook)
+        controller = self.controller(key)
+        self._settle()
+        while done := [pod for pod in controller.pods.values() if is_ready(pod) and self.api.is_new(pod)]:
+            for pod in done:
+                controller.complete(pod)
+                self.api.complete(pod)
+            self._settle()
+        if is_stuck := bool(controller.missing or any(map(self.api.is_new, controller.pods.values()))):
+            message = "the release waits for this hook, so nothing after it is applied"
+            self.findings.append(Harm(HarmKind.STALLED_ROLLOUT, key, message))
+        return not is_stuck
+
+    def _delete_workloads(self, keys: Sequence[WorkloadKey]) -> None:
+        for key in with_dependents(self.api.index, keys) if keys else ():
+            self.controllers[key], self._dirty[key] = DeletedController(self.api, key), None
+
+    def _autoscale(self, change: Change) -> None:
+        """An autoscaler looks every 15 s, so its workload gets to the manifest's size first."""
+        targets = [it.target for it in change.objects if isinstance(it, Autoscaler)]
+        for key in (*(it.key for it in change.workloads), *targets):
+            if (autoscaler := self.baseline.autoscalers.get(key)) and self.can_rescale(key):
+                controller = self.controller(key)
+                if (replicas := autoscaler.within_limits(controller.replicas)) != controller.replicas:
+                    controller.rescale(replicas)
+                self._settle()
+
+    def _apply_manifests(self, change: Change) -> None:
+        api = self.api
         custom: defaultdict[WorkloadKey, list[CustomWorkload]] = defaultdict(list)
         for workload in change.workloads:
             key = workload.key
@@ -263,9 +311,9 @@ class Simulation:
                 self._on_bound()
             elif victim := self.api.current(result.victim):
                 if not self.api.is_new(victim):
-                    why = f"preempted for {self.api.index.key_of(result.by)}"
+                    why = f"preempted for {(preemptor := self.api.index.key_of(result.by))}"
                     why += "".join(f"; breaks gang {gang.name}" for gang in result.broken_gangs)
-                    self.impacts[victim.uid] = PodImpact(victim, 0, why, preempted=True)
+                    self.impacts[victim.uid] = PodImpact(victim, 0, why, preemptor=preemptor)
                 self._disrupt(victim)
         return has_acted
 

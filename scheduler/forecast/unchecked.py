@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from scheduler.forecast.admission.webhooks import Request, Webhooks
+from scheduler.forecast.autoscalers import Autoscaler
 from scheduler.forecast.change import Change
 from scheduler.forecast.result import Origin, Unchecked
 from scheduler.forecast.simulation import Simulation
@@ -22,6 +23,13 @@ def unchecked_in(run: Simulation, change: Change) -> Iterator[Unchecked]:
     if run.api.claims.lacks_classes:
         message = "StorageClasses: the files hold none, so each new claim is taken to get a volume"
         yield Unchecked("missingKind", "StorageClass", message)
+    if run.api.claims.lacks_claims:
+        message = "PersistentVolumeClaims: the files hold none, so each volume is taken to be in reach of every node"
+        yield Unchecked("missingKind", "PersistentVolumeClaim", message)
+    for it in change.objects:
+        if isinstance(it, Autoscaler) and not run.can_rescale(it.target):
+            message = f"the limits of the autoscaler {it.name}: podberth does not know, or cannot scale, {it.target}"
+            yield Unchecked("autoscaler", f"{it.namespace}/{it.name}", message)
     pods = [it.pod for it in run.api.placements.values() if it.origin is not Origin.WAITING and not it.pod.node_name]
     for name in sorted({pod.shape.scheduler_name for pod in pods} - {KUBE_SCHEDULER, *run.baseline.schedulers.names}):
         if not run.baseline.scheduler_names.why_unserved(name):
@@ -59,6 +67,6 @@ def _requests(run: Simulation, change: Change) -> Iterator[Request]:
     for pod in change.evictions:
         yield Request("CREATE", "", "pods/eviction", pod.namespace)
     for key, controller in run.controllers.items():
-        if controller.applied and controller.is_changed:
+        if controller.applied and (controller.is_changed or controller.stored):
             kind, operation = WORKLOAD_KINDS[key.kind], "UPDATE" if controller.stored else "CREATE"
             yield Request(operation, kind.api_version.rpartition("/")[0], kind.resource, key.namespace)

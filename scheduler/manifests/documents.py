@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 from msgspec import Raw, Struct, field
@@ -34,6 +34,28 @@ class _List(_Head):
     items: list[Raw] | None = None  # type: ignore[assignment]
 
 
+class _Annotations(Struct):
+    annotations: Any = None
+
+
+class _Annotated(Struct):
+    metadata: _Annotations | None = None
+
+
+Identity = tuple[str, str, str, str]  # The group, if it is a custom one, then kind, namespace and name.
+
+
+class Location(NamedTuple):
+    """Where an object is written."""
+
+    file: str | None = None
+    line: int | None = None
+    source: str | None = None  # Helm's `# Source:`.
+
+    def __str__(self) -> str:
+        return f"{self.file or ''}{f':{self.line}' if self.line else ''}{f' ({self.source})' if self.source else ''}"
+
+
 class Item(Struct, gc=False):
     """One object of a file, as JSON."""
 
@@ -46,6 +68,22 @@ class Item(Struct, gc=False):
     generate_name: str
     stored: bool  # The API server has seen it, and has applied its defaults.
     text: Raw
+    line: int = 0  # Not known in a JSON file too large to be written by hand.
+    helm_source: str = ""  # The template that `helm template` says it came from.
+
+    @property
+    def identity(self) -> Identity:
+        group = self.api_version.rpartition("/")[0]
+        return group if "." in group else "", self.kind, self.namespace, self.name
+
+    @property
+    def location(self) -> Location:
+        return Location(self.source, self.line or None, self.helm_source or None)
+
+    def annotations(self) -> dict[str, str]:
+        given = msgspec.json.decode(self.text, type=_Annotated).metadata
+        found = given.annotations if given and type(given.annotations) is dict else {}
+        return {key: str(text) for key, text in found.items() if text is not None}
 
     def __str__(self) -> str:
         name = (self.name or self.generate_name)[:253]
@@ -79,26 +117,57 @@ _TEXT_MAPS = ("labels", "nodeSelector", "matchLabels")
 _decode_head = msgspec.json.Decoder(_Head).decode
 _decode_list = msgspec.json.Decoder(_List).decode
 _TRAILING = re.compile(r"trailing characters \(byte (\d+)\)")
+_HELM_SOURCE = re.compile(rb"# Source: ([^\r\n]+)")
+_LOGS_START, _LOGS_END = b"\n==== START logs for ", b"\n==== END logs for "
 
 
 def split(source: str, data: bytes | bytearray, warn: Callable[[str], None]) -> Iterator[Item]:
     with blaming(source):
-        for place, text, head in _documents(data, warn):
-            yield from _objects(source, place, text, head, 1)
+        data = _without_logs(data)
+        if start := JSON_START.match(data):
+            try:
+                documents = list(_json_documents(memoryview(data)[start.end() :]))
+            except msgspec.DecodeError as fault:
+                if len(data) > MAX_YAML_BYTES:  # Otherwise it may be YAML that begins with a brace.
+                    raise BadContent(str(fault)) from None
+            else:
+                items = (item for document in documents for item in _objects(source, *document, 1))
+                yield from _with_json_lines(items, data) if len(data) <= MAX_YAML_BYTES else items
+                return
+        yield from _yaml_items(source, bytes(data), warn)
 
 
-def _documents(data: bytes | bytearray, warn: Callable[[str], None]) -> Iterator[tuple[str, Raw, _Head]]:
-    if start := JSON_START.match(data):
-        try:
-            yield from list(_json_documents(memoryview(data)[start.end() :]))
-            return
-        except msgspec.DecodeError as fault:
-            if len(data) > MAX_YAML_BYTES:  # Otherwise it may be YAML that begins with a brace.
-                raise BadContent(str(fault)) from None
-    for line, value in yaml_documents(bytes(data), warn):
+def _without_logs(data: bytes | bytearray) -> bytes | bytearray:
+    """`kubectl cluster-info dump` prints the containers' logs between the objects."""
+    if _LOGS_START not in data:
+        return data
+    first, *logs = data.split(_LOGS_START)
+    return b"\n".join([first, *(part.rpartition(_LOGS_END)[2].partition(b"\n")[2] for part in logs)])
+
+
+def _with_json_lines(items: Iterator[Item], data: bytes | bytearray) -> Iterator[Item]:
+    line, start, end = 1, 0, 0
+    for item in items:
+        text = memoryview(item.text)
+        found = data.find(text[:64], end)
+        item.line = line = line + data.count(b"\n", start, found)
+        start, end = found, found + len(text)
+        yield item
+
+
+def _yaml_items(source: str, data: bytes, warn: Callable[[str], None]) -> Iterator[Item]:
+    item_lines: list[int] = []
+    lines, previous = data.split(b"\n") if b"# Source: " in data else [], 0
+    for line, value in yaml_documents(data, warn, item_lines):
         if value is not None:
-            text = Raw(msgspec.json.encode(value))
-            yield f"line {line}", text, _head(f"line {line}", text)
+            comment = next(filter(None, map(_HELM_SOURCE.match, reversed(lines[previous:line]))), None)
+            text, members = Raw(msgspec.json.encode(value)), iter(item_lines)
+            for item in _objects(source, f"line {line}", text, _head(f"line {line}", text), 1):
+                item.line = line if item.text is text else next(members, line)
+                item.helm_source = comment[1].decode(errors="replace") if comment else ""
+                yield item
+        item_lines.clear()
+        previous = line
 
 
 def _json_documents(rest: memoryview) -> Iterator[tuple[str, Raw, _Head]]:

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 
 from scheduler.manifests.limits import JSON_START, MAX_JSON_BYTES, MAX_YAML_BYTES
 from scheduler.model.errors import UserError
@@ -17,6 +17,13 @@ _KUSTOMIZATIONS = {"kustomization.yaml", "kustomization.yml", "Kustomization"}
 _CHUNK = 2**20
 
 
+class Unread(NamedTuple):
+    """Why a directory was not read."""
+
+    is_unrendered: bool  # A chart or a kustomization. If not, it has directories within it that need -R.
+    advice: str
+
+
 @dataclass(frozen=True)
 class Inputs:
     """What a command was told to read. False if that is nothing."""
@@ -24,24 +31,26 @@ class Inputs:
     paths: Sequence[str] | None = None
     recursive: bool = False
     kustomization: str | None = None
+    base: Sequence[str] | None = None  # The manifests as they were before.
+    forces_conflicts: bool = False
 
     def __bool__(self) -> bool:
         return bool(self.paths or self.kustomization)
 
-    def read(self, unrendered: dict[str, str]) -> Iterator[tuple[str, bytearray]]:
+    def read(self, unread: dict[str, Unread]) -> Iterator[tuple[str, bytearray]]:
         """The name and content of each file. The kustomization comes last, so that its objects win.
 
-        `unrendered` is given each chart and kustomization that -R passes over, with how to render it.
+        `unread` is given each directory that is passed over.
         """
         paths = self.paths or ()
-        if paths.count("-") > 1:
+        if [*paths, *(self.base or ())].count("-") > 1:
             raise UserError("standard input can be read only once: give `-f -` a single time")
         for given in paths:
             try:
                 if given == "-":
                     yield STDIN, _read(STDIN, sys.stdin.buffer, 0)
                     continue
-                for path in _expand(Path(given), self.recursive, unrendered):
+                for path in _expand(Path(given), self.recursive, unread):
                     with path.open("rb") as stream:
                         yield str(path), _read(str(path), stream, path.stat().st_size)
             except OSError as fault:
@@ -50,29 +59,37 @@ class Inputs:
             yield self.kustomization, _kustomize(self.kustomization)
 
 
-def _expand(path: Path, recursive: bool, unrendered: dict[str, str]) -> list[Path]:
+def _expand(path: Path, recursive: bool, unread: dict[str, Unread]) -> list[Path]:
     directory = path.parent if path.name in _KUSTOMIZATIONS and path.is_file() else path
     if not directory.is_dir():
         return [path]
-    passed: dict[str, str] = {}
-    if found := list(_manifests_in(directory, recursive, passed)):
-        unrendered |= passed
-        return found
-    hint = "; -R reads those within it" if not recursive and any(map(Path.is_dir, directory.iterdir())) else ""
-    problem = {str(path): f"the directory has no .yaml, .yml or .json file{hint}"}
-    raise UserError(": ".join(min((passed or problem).items())))
+    unrendered: dict[str, str] = {}
+    found = list(_manifests_in(directory, recursive, unrendered))
+    has_more = not recursive and any(next(_manifests_in(it, True, {}), None) for it in _folders(directory))
+    if not found:
+        problem = f"the directory has no .yaml, .yml or .json file{'; -R reads those within it' * has_more}"
+        raise UserError(": ".join(min((unrendered or {str(path): problem}).items())))
+    unread |= {name: Unread(True, advice) for name, advice in unrendered.items()}
+    if has_more:
+        unread[str(path)] = Unread(False, "the folders within it were not read: add -R")
+    return found
+
+
+def _folders(directory: Path) -> list[Path]:
+    """But for links, and hidden ones such as .git and .github."""
+    return [it for it in directory.iterdir() if it.is_dir() and not (it.is_symlink() or it.name.startswith("."))]
 
 
 def _manifests_in(directory: Path, recursive: bool, unrendered: dict[str, str]) -> Iterator[Path]:
     if advice := _how_to_render(directory):
         unrendered[str(directory)] = advice
         return
+    folders = set(_folders(directory) if recursive else ())
     for path in sorted(directory.iterdir()):
-        if not path.is_dir():
-            if path.suffix in _SUFFIXES:
-                yield path
-        elif recursive and not (path.is_symlink() or path.name.startswith(".")):  # Such as .git and .github.
+        if path in folders:
             yield from _manifests_in(path, recursive, unrendered)
+        elif path.suffix in _SUFFIXES and not path.is_dir():
+            yield path
 
 
 def _how_to_render(directory: Path) -> str:

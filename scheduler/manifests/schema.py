@@ -1,5 +1,6 @@
 """Refuses the objects that the API server would refuse, in the fields that podberth reads."""
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -76,6 +77,28 @@ def _map_selects_own_pods(spec: Document) -> None:
         raise Invalid("does not match the template's labels", "selector")
 
 
+def _strategy(surge: object, unavailable: object, *, rolls_only: bool = True) -> Check:
+    """With the defaults of maxSurge and maxUnavailable. Unless `rolls_only`, other types ignore `rollingUpdate`."""
+
+    def check(strategy: Document) -> None:
+        if (update := strategy.get("rollingUpdate")) is None:
+            return
+        if (kind := strategy.get("type") or "RollingUpdate") != "RollingUpdate":
+            if rolls_only:
+                raise Invalid(f"cannot be set with the type {kind[:63]}", "rollingUpdate")
+            return
+        amounts = update.get("maxSurge", surge), update.get("maxUnavailable", unavailable)
+        positive = [amount not in (0, "0%") for amount in amounts]
+        if not any(positive):
+            raise Invalid("maxSurge and maxUnavailable cannot both be 0", "rollingUpdate")
+        if all(positive) and not rolls_only:
+            raise Invalid("must be 0 in a DaemonSet that has a maxSurge", "rollingUpdate.maxUnavailable")
+        if re.fullmatch(r"[0-9]{1,9}%", share := str(amounts[1])) and int(share[:-1]) > 100:
+            raise Invalid("must be at most 100%", "rollingUpdate.maxUnavailable")
+
+    return fields({"type": text, "rollingUpdate": map_of(anything)}, check, closed=False)
+
+
 def _controller(**more: Check) -> Check:
     known = {"selector": LABEL_SELECTOR, "template": _POD, "replicas": _COUNT} | more
     return _object({"spec": _part(known, _selects_own_pods, required=("selector", "template"))}, required=("spec",))
@@ -84,6 +107,8 @@ def _controller(**more: Check) -> Check:
 def _count_or_percent(value: Any) -> None:
     if not (isinstance(value, str) and value.endswith("%") and value[:-1].isdecimal() and len(value) < 5):
         _COUNT(value)
+    elif int(value[:-1]) > 100:
+        raise Invalid("must be at most 100%")
 
 
 def _one_bound(spec: Document) -> None:
@@ -116,10 +141,14 @@ _SCHEMAS: dict[str, Check] = {
             "status": _part({"allocatable": _AMOUNTS, "capacity": _AMOUNTS}),
         }
     ),
-    "Deployment": _controller(),
+    "Deployment": _controller(strategy=_strategy("25%", "25%")),
     "ReplicaSet": _controller(),
-    "DaemonSet": _controller(),
-    "StatefulSet": _controller(ordinals=fields({"start": _COUNT}), volumeClaimTemplates=list_of(_CLAIM_TEMPLATE)),
+    "DaemonSet": _controller(updateStrategy=_strategy(0, 1, rolls_only=False)),
+    "StatefulSet": _controller(
+        ordinals=fields({"start": _COUNT}),
+        updateStrategy=_strategy(1, 1),
+        volumeClaimTemplates=list_of(_CLAIM_TEMPLATE),
+    ),
     "ReplicationController": _object(
         {"spec": _part(_REPLICATION_SPEC, _map_selects_own_pods, required=("template",))}, required=("spec",)
     ),

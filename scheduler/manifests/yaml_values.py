@@ -56,8 +56,8 @@ class _Open:
 
 
 class _Builder:
-    def __init__(self, warn: Callable[[str], None]) -> None:
-        self._warn = warn
+    def __init__(self, warn: Callable[[str], None], item_lines: list[int]) -> None:
+        self._warn, self._item_lines = warn, item_lines
         self._anchors: dict[str, tuple[Any, int, int]] = {}  # Value, size and depth.
         self._open: list[_Open] = []
         self._values = self._aliased = 0
@@ -71,6 +71,8 @@ class _Builder:
             if kind is yaml.ScalarEvent:
                 value, depth = self._scalar(event), 0
             elif kind is yaml.MappingStartEvent or kind is yaml.SequenceStartEvent:
+                if len(self._open) == 2 and self._open[0].key == "items":
+                    self._item_lines.append(event.start_mark.line + 1)
                 self._open.append(_Open({} if kind is yaml.MappingStartEvent else [], event.anchor, self._values))
                 self._values += 1
                 if len(self._open) > MAX_DEPTH:
@@ -152,10 +154,16 @@ def _at(event: Any, problem: str) -> BadContent:
     return BadContent(f"line {event.start_mark.line + 1}: {problem}")
 
 
-def yaml_documents(data: bytes, warn: Callable[[str], None]) -> Iterator[tuple[int, Any]]:
-    """Each document, with the line on which it starts. Aliased values are shared: copy before changing."""
+def yaml_documents(
+    data: bytes, warn: Callable[[str], None], item_lines: list[int] | None = None
+) -> Iterator[tuple[int, Any]]:
+    """Each document, with the line on which it starts. Aliased values are shared: copy before changing.
+
+    The lines of a document's `items` are appended to `item_lines`.
+    """
+    builder = _Builder(warn, [] if item_lines is None else item_lines)
     try:
-        yield from _Builder(warn).documents(yaml.parse(data, Loader=getattr(yaml, "CSafeLoader", yaml.SafeLoader)))
+        yield from builder.documents(yaml.parse(data, Loader=getattr(yaml, "CSafeLoader", yaml.SafeLoader)))
     except yaml.MarkedYAMLError as fault:
         where = f"line {mark.line + 1}, column {mark.column + 1}: " if (mark := fault.problem_mark) else ""
         if "nesting depth" in str(fault.problem):  # libyaml looks ahead, and can meet its own limit before ours.

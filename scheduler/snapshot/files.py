@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, NamedTuple
@@ -13,8 +13,8 @@ from scheduler.manifests.admission import Admission
 from scheduler.manifests.checks import misspelling
 from scheduler.manifests.claims import ephemeral_claims
 from scheduler.manifests.defaults import Document, default_node
-from scheduler.manifests.documents import Item, blaming, split
-from scheduler.manifests.files import Inputs
+from scheduler.manifests.documents import Identity, Item, blaming, split
+from scheduler.manifests.files import Inputs, Unread
 from scheduler.manifests.limits import BadContent
 from scheduler.manifests.policies import POLICY_KINDS
 from scheduler.manifests.replicas import Replicas
@@ -25,6 +25,7 @@ from scheduler.model.node import Node
 from scheduler.model.pod import Pod
 from scheduler.model.taints import EFFECTS
 from scheduler.snapshot.memory import lasting
+from scheduler.snapshot.saved import SAVED_TYPE, Saved
 from scheduler.workloads.custom import CustomWorkload
 from scheduler.workloads.custom_templates import templates_in
 from scheduler.workloads.workload import WORKLOAD_KINDS, Workload, is_controlled
@@ -32,6 +33,7 @@ from scheduler.workloads.workload import WORKLOAD_KINDS, Workload, is_controlled
 Progress = Callable[[str, int, int], None]  # What is being done, how much of it is, and of how much (0: not known).
 _PROGRESS_EVERY = 2000
 _HAS_CONTAINERS = re.compile(rb'"containers"')
+_TYPED_LIST = re.compile(rb'kind"?: ?"?\w+List')  # Even an empty one says something: that the cluster has none.
 _MAX_DOUBTED = 1000  # Checking costs ten times as much as decoding.
 
 
@@ -49,9 +51,13 @@ class Manifests:
     workloads: list[Workload] = field(default_factory=list)
     custom_workloads: list[CustomWorkload] = field(default_factory=list)  # The templates inside other kinds.
     items: dict[Key, Item] = field(default_factory=dict)  # Where each object and workload came from, and its text.
-    replaced: dict[Key, Item] = field(default_factory=dict)  # The stored objects that a later manifest would change.
+    replaced: dict[Identity, Item] = field(default_factory=dict)  # Stored objects that a later manifest would change,
+    replaced_records: list[Record] = field(default_factory=list)  # and their records, but for nodes'.
+    base: dict[Identity, Item] = field(default_factory=dict)  # The manifests as they were before.
+    forces_conflicts: bool = False
+    saved: Saved | None = None  # If `podberth snapshot` wrote one of the files.
     skipped: list[Item] = field(default_factory=list)  # Of other kinds, but those whose pods are counted.
-    unrendered: list[str] = field(default_factory=list)  # The charts and kustomizations that -R passed over.
+    unread: dict[str, Unread] = field(default_factory=dict)  # The directories that were passed over.
     empty: list[str] = field(default_factory=list)  # The files that hold no object at all.
     warnings: dict[str, None] = field(default_factory=dict)  # In order, and each once.
     admission: Admission = field(default_factory=Admission)
@@ -64,6 +70,13 @@ class Manifests:
         """The file that holds an object, or "" if none does."""
         item = self.items.get(Key(kind, namespace, name))
         return item.source if item else ""
+
+    def require_objects(self, *, is_live: bool) -> None:
+        """A render that fails leaves an empty file, and that must not pass for a change of nothing."""
+        items = (*self.items.values(), *self.skipped, *(it.item for it in self.custom_workloads))
+        is_given = (is_live or not (item.stored or item.kind == NODE.name) for item in items)
+        if not items or (self.empty and not any(is_given)):
+            raise UserError(f"{next(iter(self.empty), 'the input')}: there is no object in it")
 
     def is_pinned(self, pod: Pod) -> bool:
         """Whether the pod's author wrote its `nodeName`, and no scheduler did."""
@@ -99,12 +112,12 @@ def load(
     more_kinds: Iterable[Kind[Any]] = (),
 ) -> Manifests:
     """`known` is what a live cluster holds: its `POLICY_KINDS` apply to the pods in the files."""
-    unrendered: dict[str, str] = {}
-    files = (inputs if isinstance(inputs, Inputs) else Inputs(inputs)).read(unrendered)
-    found = read(files, namespace, known, progress, more_kinds)
-    for directory, advice in unrendered.items():
-        found.unrendered.append(directory)
-        found.warn(directory, f"not read, since {advice}")
+    inputs, unread = inputs if isinstance(inputs, Inputs) else Inputs(inputs), dict[str, Unread]()
+    base = Inputs(inputs.base, inputs.recursive).read(unread)
+    found = read(inputs.read(unread), namespace, known, progress, more_kinds, base)
+    found.unread, found.forces_conflicts = unread, inputs.forces_conflicts
+    for directory, why in unread.items():
+        found.warn(directory, f"{'not read, since ' * why.is_unrendered}{why.advice}")
     return found
 
 
@@ -114,12 +127,15 @@ def read(
     known: Iterable[Record] = (),
     progress: Progress | None = None,
     more_kinds: Iterable[Kind[Any]] = (),
+    base: Iterable[tuple[str, bytes | bytearray]] = (),
 ) -> Manifests:
     """As `load`, from each file's name and content. Objects of `more_kinds` become records too."""
     loader = _Loader(namespace, Admission(known), progress or (lambda doing, done, total: None), more_kinds)
     with lasting():
         for source, data in files:
             loader.add_file(source, data)
+        for source, data in base:
+            loader.add_base(source, data)
         return loader.finish()
 
 
@@ -138,31 +154,44 @@ class _Loader:
             for version in kind.api_versions
         }
         self._found = Manifests(admission=admission)
-        self._others: dict[tuple[str, str, str], Item] = {}
+        self._others: dict[Identity, Item] = {}
         self._doubted = 0
 
     def add_file(self, source: str, data: bytes | bytearray) -> None:
-        self._progress(f"Reading {source}", 0, 0)
         items = self._found.items
+        for item in self._items_in(source, data):
+            if item.api_version != self._versions.get(item.kind) and not self._is_ours(item):
+                if (item.api_version, item.kind) == SAVED_TYPE:
+                    with blaming(item):
+                        self._found.saved = msgspec.json.decode(item.text, type=Saved)
+                    continue
+                identity = item.identity if item.name else (item.kind, source, item.place, "")
+                earlier, self._others[identity] = self._others.get(identity), item
+            else:
+                if not item.name:
+                    if not item.generate_name:
+                        raise UserError(f"{item}: metadata.name: is required")
+                    item.name = f"{item.generate_name}{len(items):05}"
+                key = Key(item.kind, item.namespace, item.name)
+                earlier, items[key] = items.get(key), item
+            if earlier and earlier.stored and not item.stored:
+                self._found.replaced[item.identity] = earlier
+
+    def add_base(self, source: str, data: bytes | bytearray) -> None:
+        """These are not checked: the change may be what mends them."""
+        self._found.base |= {item.identity: item for item in self._items_in(source, data) if item.name}
+
+    def _items_in(self, source: str, data: bytes | bytearray) -> Iterator[Item]:
+        self._progress(f"Reading {source}", 0, 0)
         item = None
         for item in split(source, data, partial(self._found.warn, source)):
             if versioned := self._versioned.get((item.api_version, item.kind)):
                 item.kind, item.api_version = versioned.name, versioned.api_version
-            if item.api_version != self._versions.get(item.kind) and not self._is_ours(item):
-                item.namespace = item.namespace or self._namespace
-                self._others[item.kind, item.namespace, item.name or f"{source} {item.place}"] = item
-                continue
             kind = self._kinds.get(item.kind)
-            item.namespace = (item.namespace or self._namespace) if kind is None or kind.namespaced else ""
-            if not item.name:
-                if not item.generate_name:
-                    raise UserError(f"{item}: metadata.name: is required")
-                item.name = f"{item.generate_name}{len(items):05}"
-            key = Key(item.kind, item.namespace, item.name)
-            if not item.stored and (earlier := items.get(key)) and earlier.stored:
-                self._found.replaced[key] = earlier
-            items[key] = item
-        if item is None:
+            is_global = kind is not None and not kind.namespaced and item.identity[0] in ("", kind.group)
+            item.namespace = "" if is_global else item.namespace or self._namespace
+            yield item
+        if item is None and not _TYPED_LIST.search(data):
             self._found.empty.append(source)
             self._found.warn(source, "there is nothing in it")
 
@@ -190,6 +219,10 @@ class _Loader:
                         record = msgspec.structs.replace(record, uid=record.key)
                     uids.add(record.uid)
                 found.objects[key] = record
+        for item in found.replaced.values():
+            is_record = item.kind in self._kinds and item.api_version == self._versions[item.kind]
+            if is_record and self._kinds[item.kind] not in (NODE, *POLICY_KINDS):
+                found.replaced_records.append(self._record(self._kinds[item.kind], item))
         for item in self._others.values():
             custom = self._custom_workloads(item) if _HAS_CONTAINERS.search(item.text) else []
             found.custom_workloads += custom

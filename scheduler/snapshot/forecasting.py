@@ -6,37 +6,15 @@ from scheduler.forecast.admission.references import References, ServiceAccountNa
 from scheduler.forecast.baseline import Baseline
 from scheduler.forecast.forecaster import Forecaster
 from scheduler.forecast.harms import Accepted
-from scheduler.forecast.kinds import ListedWorkload
 from scheduler.forecast.result import Unchecked
 from scheduler.manifests.admission import Admission
-from scheduler.manifests.documents import Item
 from scheduler.manifests.policies import LimitRange, PriorityClass, RuntimeClass
 from scheduler.placement.schedulers import Schedulers
 from scheduler.snapshot.files import Manifests
+from scheduler.snapshot.installed import as_installed
 from scheduler.snapshot.memory import lasting, let_go
 from scheduler.snapshot.sources import Sources
-from scheduler.workloads.workload import WORKLOAD_KINDS, Workload
-
-# Objects of these groups make no pod and hold none back.
-_INERT_GROUPS = {
-    "",
-    "apiextensions.k8s.io",
-    "apiregistration.k8s.io",
-    "certificates.k8s.io",
-    "discovery.k8s.io",
-    "events.k8s.io",
-    "flowcontrol.apiserver.k8s.io",
-    "gateway.networking.k8s.io",
-    "networking.k8s.io",
-    "rbac.authorization.k8s.io",
-}
-_INERT_KINDS = {
-    "ControllerRevision",
-    "ServiceMonitor",
-    "PodMonitor",
-    "PrometheusRule",
-    "ValidatingAdmissionPolicyBinding",
-}
+from scheduler.snapshot.stored import stored_workloads
 
 
 class Snapshot:
@@ -64,10 +42,11 @@ def load_forecaster(sources: Sources, schedulers: Schedulers, accepted: Accepted
         limited = {record.namespace for record in sources.policies if isinstance(record, LimitRange)}
         baseline = Baseline(
             sources.cluster(sources.merged.state),
-            _stored_workloads(sources, manifests),
-            schedulers,
+            list(map(manifests.workload, stored_workloads(sources))),
+            as_installed(schedulers, sources),
             sources.moment,
             is_live=sources.credentials is not None,
+            is_whole=sources.is_whole,
             limited_namespaces=limited | {key.namespace for key in manifests.items if key.kind == "LimitRange"},
             references=_references(sources, manifests),
         )
@@ -75,7 +54,7 @@ def load_forecaster(sources: Sources, schedulers: Schedulers, accepted: Accepted
 
 
 def _references(sources: Sources, manifests: Manifests) -> References:
-    if not sources.credentials:  # Files need not hold them.
+    if not sources.is_whole:  # Files need not hold them.
         return References()
     kinds: dict[type, str] = {
         ServiceAccountName: "ServiceAccount",
@@ -84,14 +63,9 @@ def _references(sources: Sources, manifests: Manifests) -> References:
     }
     listed = (it for it in sources.listed if type(it) in kinds)
     existing = {(kinds[type(it)], getattr(it, "namespace", ""), it.name) for it in listed}
-    return References(existing | manifests.items.keys(), set(kinds.values()) - sources.gaps.keys())
-
-
-def _stored_workloads(sources: Sources, manifests: Manifests) -> list[Workload]:
-    if sources.credentials:
-        return [manifests.workload(it.item) for it in sources.listed if isinstance(it, ListedWorkload) and it.item]
-    replaced = [manifests.workload(item) for item in manifests.replaced.values() if item.kind in WORKLOAD_KINDS]
-    return [workload for workload in manifests.workloads if workload.stored] + replaced
+    existing |= {key for key in manifests.items if key.kind in kinds.values()} - sources.release.omitted
+    existing |= {it[1:] for it in manifests.replaced}
+    return References(existing - sources.release.deleted, set(kinds.values()) - sources.gaps.keys())
 
 
 def _unchecked(sources: Sources, manifests: Manifests) -> Iterator[Unchecked]:
@@ -99,13 +73,9 @@ def _unchecked(sources: Sources, manifests: Manifests) -> Iterator[Unchecked]:
         yield Unchecked("unlistedKind", kind, why)
     for source in manifests.empty:
         yield Unchecked("emptyInput", source, f"{source}, which holds no object")
-    for directory in manifests.unrendered:
-        yield Unchecked("unrendered", directory, f"{directory}, which must be rendered first")
-    skipped: dict[str, list[Item]] = {}
-    for item in manifests.skipped:
-        is_change = sources.credentials or not item.stored
-        if is_change and item.api_version.rpartition("/")[0] not in _INERT_GROUPS and item.kind not in _INERT_KINDS:
-            skipped.setdefault(item.kind, []).append(item)
-    for kind, (first, *rest) in skipped.items():
-        more = f" and {len(rest):,} more" if rest else ""
-        yield Unchecked("skippedKind", kind, f"{kind} {first.name}{more}, a kind whose effect on pods is not modelled")
+    for directory, unread in manifests.unread.items():
+        if unread.is_unrendered:
+            yield Unchecked("unrendered", directory, f"{directory}, which must be rendered first")
+        else:
+            yield Unchecked("unreadFolders", directory, f"the folders within {directory}, which -R reads")
+    yield from sources.release.unchecked

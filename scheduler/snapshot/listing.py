@@ -28,6 +28,7 @@ _MAY_MISS = {
     "Service": "the default spreading of replicas",
     "ResourceQuota": "pods that a quota refuses",
     "ServiceAccount": "pods that are refused for lack of one",
+    "HorizontalPodAutoscaler": "the limits that they set to replicas",
     "Lease": "a scheduler that is not running",
     **dict.fromkeys(WORKLOAD_KINDS, "what their controllers do"),
     **{kind.name: "what admission does to new pods" for kind in WEBHOOK_KINDS},
@@ -103,7 +104,7 @@ async def _list(api: Api, kind: Kind[Any], query: Mapping[str, str] | None, on_p
     except Refused as refusal:
         if refusal.status not in (403, 404):
             raise
-        if kind in (NODE, POD):
+        if kind.name in (NODE.name, POD.name):
             raise KubeError(f"cannot list the cluster's {kind.resource}: {refusal.message}") from refusal
         if kind.optional and refusal.status == 404:  # Common, and the pods that need it say so themselves.
             return Listing(missing=[kind])

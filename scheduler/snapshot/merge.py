@@ -1,15 +1,21 @@
 """Files over the cluster: what is there already, and what applying the files would change."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
+from scheduler.forecast.admission.quota import QUOTA, Quota
+from scheduler.forecast.autoscalers import AUTOSCALER, Autoscaler
 from scheduler.forecast.change import Change
-from scheduler.model.kinds import Record
+from scheduler.model.groups import Budget
+from scheduler.model.kinds import BUDGET, Kind, Record
 from scheduler.model.node import Node
 from scheduler.model.pod import Pod
 from scheduler.model.storage import VolumeClaim
-from scheduler.snapshot.files import Manifests
+from scheduler.snapshot.files import Key, Manifests
+from scheduler.snapshot.release import Release
+
+_LIMITS: dict[type, Kind[Any]] = {Budget: BUDGET, Quota: QUOTA, Autoscaler: AUTOSCALER}
 
 
 class Merged(NamedTuple):
@@ -25,14 +31,19 @@ class Merged(NamedTuple):
         return [record for record in self.state if id(record) not in gone] + self.given
 
 
-def merge(listed: list[Record], manifests: Manifests, *, is_live: bool) -> Merged:
+def merge(listed: list[Record], manifests: Manifests, release: Release, *, is_live: bool) -> Merged:
     """Beside a live cluster, all that the files hold is the change. Without one, only what has never been stored is."""
+    listed = listed if is_live else manifests.replaced_records
     live = {_full_name(record): record for record in listed} if manifests.objects else {}
     added, outdated, given, objects = list[Record](), list[Record](), list[Record](), list[Record]()
     nodes, pods = list[Node](), list[Pod]()
     for key, record in manifests.objects.items():
         is_stored = key in manifests.items and manifests.items[key].stored
         old = live.get(_full_name(record)) if live else None
+        if key in release.omitted:
+            given += [record] if isinstance(record, Pod) and not old else []
+            continue
+        record = release.records.get(key, record)
         if isinstance(record, Node) and is_live:
             nodes.append(record := _edited(old, record) if isinstance(old, Node) else record)
         elif isinstance(record, Pod) and not is_stored and (is_live or not record.node_name):
@@ -43,16 +54,22 @@ def merge(listed: list[Record], manifests: Manifests, *, is_live: bool) -> Merge
         else:
             if not (old and isinstance(record, VolumeClaim)):  # Nor does it part a claim from its volume.
                 added.append(record)
-                objects += [] if is_stored or isinstance(record, Pod | Node) else [record]
+                is_there = (is_stored and key not in release.records) or key in release.presumed
+                objects += [] if is_there or isinstance(record, Pod | Node) else [record]
                 if old:
                     del live[_full_name(old)]
             continue
         given.append(record)
         outdated += [old] if old else []
-    counted = (workload for workload in manifests.custom_workloads if workload.counted)
-    workloads = [it for it in (*manifests.workloads, *counted) if (is_live or not it.stored) and not it.is_controlled]
     state = [*live.values(), *added] if manifests.objects else listed
-    return Merged(state, Change(nodes=nodes, workloads=workloads, pods=pods, objects=objects), outdated, given)
+    if release.deleted:
+        state = [it for it in state if not _is_limit_among(it, release.deleted)]
+    return Merged(state, release.change + Change(nodes=nodes, pods=pods, objects=objects), outdated, given)
+
+
+def _is_limit_among(record: Record, keys: set[Key]) -> bool:
+    kind = _LIMITS.get(type(record))
+    return kind is not None and Key(kind.name, getattr(record, "namespace", ""), record.name) in keys
 
 
 def _edited(live: Node, given: Node) -> Node:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from scheduler.eviction.clocks import Moment
 from scheduler.manifests.files import Inputs
 from scheduler.model.kinds import KINDS, Kind, Record
-from scheduler.model.version import DEFAULT_VERSION, MinorVersion, version_warning
+from scheduler.model.version import DEFAULT_VERSION, MinorVersion, parse_version, version_warning
 from scheduler.snapshot.memory import lasting
 
 # Each side is imported only when it is asked for: aiohttp alone takes longer than an answer from a small file.
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from scheduler.placement.state.cluster import Cluster
     from scheduler.snapshot.files import Manifests
     from scheduler.snapshot.merge import Merged
+    from scheduler.snapshot.release import Release
 
 _Result = TypeVar("_Result")
 
@@ -47,12 +48,23 @@ class Sources:
     def origin(self) -> str:
         return f"{self.credentials.context} ({self.credentials.server})" if self.credentials else "from files"
 
+    @property
+    def is_whole(self) -> bool:
+        """Whether an object that is not among the records, and of a kind without a gap, does not exist."""
+        return bool(self.credentials or (self.manifests and self.manifests.saved))
+
+    @cached_property
+    def release(self) -> "Release":
+        from scheduler.snapshot.release import release_of
+
+        return release_of(self)
+
     @cached_property
     def merged(self) -> "Merged":
         from scheduler.snapshot.files import Manifests
         from scheduler.snapshot.merge import merge
 
-        return merge(self.listed, self.manifests or Manifests(), is_live=self.credentials is not None)
+        return merge(self.listed, self.manifests or Manifests(), self.release, is_live=self.credentials is not None)
 
     @cached_property
     def records(self) -> list[Record]:
@@ -160,6 +172,10 @@ def _load_into(sources: Sources, inputs: Inputs, kinds: Iterable[Kind[Any]], say
 
     sources.manifests = load(inputs, sources.namespace, sources.policies, progress, kinds)
     sources.warnings += sources.manifests.warnings
+    if (saved := sources.manifests.saved) and not sources.credentials:
+        sources.kube_version, sources.gaps = parse_version(saved.kube_version), saved.gaps
+        sources.missing = [kind for kind in kinds if kind.name in saved.missing]
+        sources.warnings += [f"when the cluster was saved: {why}" for why in saved.gaps.values()]
 
 
 async def _list_into(sources: Sources, api: "Api", kinds: Iterable[Kind[Any]], say: Callable[[str], None]) -> None:

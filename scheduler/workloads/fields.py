@@ -10,6 +10,8 @@ from msgspec import field
 from scheduler.model.kinds import without_nulls
 from scheduler.model.wire import Condition, OwnerReference, Wire
 
+MAX_UNAVAILABLE_SINCE = (1, 37)  # The release from which a StatefulSet has it by default.
+
 _JOB_ENDS = ("Complete", "Failed", "SuccessCriteriaMet", "FailureTarget")
 _PERCENTAGE = re.compile(r"[0-9]{1,9}%")
 
@@ -83,9 +85,7 @@ class Spec(Wire):
     @property
     def switches(self) -> tuple[object, ...]:
         """What can start or stop pods, though the template and the number stay the same."""
-        update = self.update_strategy
-        strategies = self.strategy.type, update.type, update.rolling_update.partition
-        return self.paused, self.suspend, self.ordinals.start, *strategies
+        return self.paused, self.suspend, self.ordinals.start, self.strategy, self.update_strategy
 
 
 class Status(Wire):

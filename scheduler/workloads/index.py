@@ -1,7 +1,7 @@
 """The cluster's workloads and their pods, by name."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cache
 from typing import Any
@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from scheduler.model.pod import Owner, Pod
 from scheduler.workloads.owners import WorkloadKey, daemon_node, workload_of
-from scheduler.workloads.template_changes import canonical_template, keeps_template
+from scheduler.workloads.template_changes import canonical_template
 from scheduler.workloads.workload import Workload
 
 
@@ -23,7 +23,6 @@ class WorkloadIndex:
         self.daemon_sets: dict[WorkloadKey, bool] = {}  # A set, in a fixed order.
         # Parsed when first asked for, and kept for later questions.
         self.canonical_template: Callable[[Workload], object] = cache(canonical_template)
-        self.keeps_template: Callable[[Workload, Workload], bool] = cache(keeps_template)
         self.first_pod: Callable[[Workload], Pod] = cache(lambda workload: replace(workload.pod(), uid=""))
         self._replica_sets: defaultdict[WorkloadKey, list[Workload]] = defaultdict(list)
         self._keys: dict[tuple[str, Owner], WorkloadKey] = {}
@@ -63,6 +62,10 @@ class WorkloadIndex:
 
     def pods_in(self, namespace: str) -> list[Pod]:
         return [pod for key, pods in self._pods.items() if key.namespace == namespace for pod in pods.values()]
+
+    def keys_in(self, namespaces: Container[str]) -> list[WorkloadKey]:
+        """Of the workloads that have pods."""
+        return [key for key, pods in self._pods.items() if pods and key.namespace in namespaces]
 
     def replica_sets(self, deployment: WorkloadKey) -> list[Workload]:
         return [workload for workload in self._replica_sets.get(deployment, ()) if self._is_of(workload, deployment)]

@@ -7,6 +7,7 @@ from scheduler.model.pod import Pod
 
 TEMPLATE_HASH = "pod-template-hash"
 ROLLOUT_HASH = "rollouts-pod-template-hash"
+SCALABLE = ("Deployment", "ReplicaSet", "StatefulSet", "ReplicationController")
 _MAKERS = {"ReplicaSet": "Deployment", "Job": "CronJob"}
 
 

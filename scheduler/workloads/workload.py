@@ -54,6 +54,7 @@ class Workload:
     """A controller's pod template. It is parsed when first asked about: a snapshot has thousands, most never used."""
 
     role = ""  # Tells apart the templates of a custom object that has several.
+    is_recreated = False  # Applying it deletes the stored one first, as for a hook.
 
     def __init__(
         self,

@@ -24,6 +24,7 @@ rules:
   - {apiGroups: [apps], resources: [daemonsets], verbs: [list]}
   - {apiGroups: [batch], resources: [jobs], verbs: [get, list]}
   - {apiGroups: [batch], resources: [cronjobs], verbs: [list]}
+  - {apiGroups: [autoscaling], resources: [horizontalpodautoscalers], verbs: [list]}
   - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [list]}
   - {apiGroups: [node.k8s.io], resources: [runtimeclasses], verbs: [list]}

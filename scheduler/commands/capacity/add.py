@@ -65,7 +65,7 @@ class _Trial(NamedTuple):
 def nodes_to_add(forecaster: Forecaster, like: Node, warnings: list[str]) -> Addition:
     """The fewest that do all that such nodes can: for the manifests' workloads if there are any, else for all."""
     manifests, cluster = forecaster.manifests, forecaster.cluster
-    targets = {*(it.key for it in manifests.workloads), *map(workload_of, manifests.pods)}
+    targets = {*(it.key for it in manifests.workloads), *manifests.unchanged, *map(workload_of, manifests.pods)}
 
     @cache
     def trial(added: int) -> _Trial:

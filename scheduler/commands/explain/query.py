@@ -86,7 +86,7 @@ class ExplainQuery:
             _add_context(target, forecaster, findings)
             if not (sources.credentials or len(self.cluster.nodes)):
                 target.unjudged = "the files hold no node"
-        self.explainer = Explainer(self.cluster, schedulers)
+        self.explainer = Explainer(self.cluster, forecaster.schedulers)
         self.skipped = dict(manifests.skipped_kinds())
 
         asked_about = {workload_key(target) for target in self.targets}

@@ -52,10 +52,11 @@ class TargetFinder:
     def __init__(self, forecaster: Forecaster, sources: Sources) -> None:
         self._forecaster, self._cluster = forecaster, forecaster.cluster
         self._sources, self._live = sources, sources.credentials is not None
-        self._binder = ClaimBinder(self._cluster, self._cluster.put, self._live)
+        self._binder = ClaimBinder(self._cluster, self._cluster.put, sources.is_whole)
         self._pods = [record for record in sources.records if isinstance(record, Pod)]
         self._manifests = sources.manifests or Manifests()
-        self._workloads = [*self._manifests.workloads, *self._manifests.custom_workloads]
+        given = (*self._manifests.workloads, *self._manifests.custom_workloads)
+        self._workloads = [sources.release.merged.get(it, it) for it in given]
         self._gathered: dict[GangKey, dict[Workload, Pod]] = {}
         self.refusals: list[Harm] = []  # Of the pods that it has made.
 

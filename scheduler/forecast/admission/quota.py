@@ -135,12 +135,36 @@ def with_usage(quotas: Iterable[Quota], items: Iterable[Pod | VolumeClaim]) -> I
     uncounted: dict[str, list[Quota]] = {}
     for quota in quotas:
         if quota.hard.keys() - quota.used.keys():
-            uncounted.setdefault(quota.namespace, []).append(replace(quota, used={}))
+            others = {name: amount for name, amount in quota.used.items() if not is_counted(name)}
+            uncounted.setdefault(quota.namespace, []).append(replace(quota, used=others))
     counting = Quotas(lambda namespace: uncounted.get(namespace, ()))
     for item in items if uncounted else ():
         if item.namespace in uncounted:
             counting.count(item, 1)
     return counting.updated()
+
+
+def excess(quota: Quota) -> str:
+    """Empty unless it is used past a limit."""
+    return "; ".join(
+        f"{name} is limited to {show(_resource_of(name), most)}, and {show(_resource_of(name), used)} is used"
+        for name, most in sorted(quota.hard.items())
+        if (used := quota.used.get(name, 0)) > most
+    )
+
+
+def is_counted(name: str) -> bool:
+    """Whether a limit of this name is on pods or claims, and not on other objects or on devices."""
+    resource = _resource_of(name.removeprefix("count/"))
+    is_amount = name.startswith("requests.") or resource.startswith("hugepages-")
+    return (is_amount and ".resource.k8s.io" not in name) or resource in (
+        CPU,
+        MEMORY,
+        EPHEMERAL_STORAGE,
+        STORAGE,
+        PODS,
+        _CLAIMS,
+    )
 
 
 def _covers(quota: Quota, item: Pod | VolumeClaim) -> bool:

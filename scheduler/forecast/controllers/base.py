@@ -23,6 +23,7 @@ class Controller:
         self.workload = applied or self.stored  # None if only its pods are known.
         self.fields = fields_of(self.workload)
         self.pods = api.index.pods(key)
+        self.had_pods = list(self.pods.values()) if applied else None  # Known if the manifests bear on it.
         self.had_replicas = api.index.replicas(key)
         self.replicas = self._replicas() if scale is None else scale
         if self.replicas - len(self.pods) > MAX_NEW_PODS:
@@ -44,6 +45,14 @@ class Controller:
 
     def lose(self, pod: Pod) -> None:
         """Someone else is about to delete this pod."""
+
+    def complete(self, pod: Pod) -> None:
+        """This pod is about to succeed."""
+
+    def rescale(self, replicas: int) -> None:
+        """An autoscaler sets a new size."""
+        self.had_pods = list(self.pods.values()) if self.had_pods is None else self.had_pods
+        self.replicas, self.is_changed, self._missing_before = replicas, True, 0
 
     def look_again(self) -> None:
         """Try again for the pods that it was already failing to create before the change."""
@@ -134,14 +143,16 @@ class Controller:
         return self.api.baseline.references.why_refused(workload.namespace, spec)
 
     def _replicas(self) -> int:
-        """A manifest without `replicas`, as one for an autoscaled workload is, keeps the present number."""
+        """A manifest without `replicas` keeps the number of a workload whose stored object is not known."""
         if self.applied and (declared := self.applied.fields.size(self.key.kind)) is not None:
             return declared
         return self.had_replicas if self.stored or self.pods else 1
 
     def _keeps_template(self, applied: Workload) -> bool:
+        if applied.is_recreated:
+            return False
         if known := self._last_stored():
-            return self.api.index.keeps_template(known, applied)
+            return self.api.index.canonical_template(known) == self.api.index.canonical_template(applied)
         return bool(self.pods) and is_made_from(self.pods.values(), applied)
 
     def _last_stored(self) -> Workload | None:

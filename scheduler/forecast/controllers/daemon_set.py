@@ -104,7 +104,7 @@ class DaemonSetController(Controller):
         yield from super().findings()
         if stranded := {name: taint for name, taint in self._stranded.items() if name not in self._lost}:
             taint, nodes = next(iter(stranded.values())), _some(stranded)
-            rollout = "this rollout" if self._rolls and not self._surge else "its next rollout"
+            rollout = "this rollout" if self._rolls else "its next rollout"
             message = f"it does not tolerate {taint}: {rollout} removes its pod from {nodes} for good"
             yield Harm(HarmKind.STRANDED_DAEMON_SET, self.key, message)
         if removed := self._deselected or {name for name in self._lost if name in self._before}:
@@ -142,10 +142,12 @@ class DaemonSetController(Controller):
         new = [pod for pod in pods if pod.uid not in self._old]
         if taint := eligibility.barring_taint(node):
             before = self._before.get(name)
-            is_news = (old and not self._surge) or (before and not eligibility.barring_taint(before))
+            is_news = old or (before and not eligibility.barring_taint(before))
             if pods and is_news and not taint.key.startswith(_NODE_CONDITIONS):
                 self._stranded[name] = taint
-            if old and not self._surge:
+            if old and self._surge:  # It cannot surge here, and the other nodes' pods are as many as it wants.
+                self._delete(old)
+            elif old:
                 self._outdated[name] = old[0]
         elif not pods:
             if (self._visits_all or self._is_called_for(name)) and not self._create(name):

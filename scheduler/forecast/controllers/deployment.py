@@ -17,7 +17,12 @@ class DeploymentController(Controller):
         self._sets = self._existing_sets()  # By name, oldest first.
         self._new = self._find_new_set()
         if self.replicas != self.had_replicas:
-            self._scale()
+            self._scale(self.had_replicas)
+
+    def rescale(self, replicas: int) -> None:
+        had_replicas = self.replicas
+        super().rescale(replicas)
+        self._scale(had_replicas)
 
     def observe(self, old: Pod | None, new: Pod | None) -> None:
         pod = new or old
@@ -89,7 +94,7 @@ class DeploymentController(Controller):
             found.replicas = 0 if active else self.replicas
         return found
 
-    def _scale(self) -> None:
+    def _scale(self, had_replicas: int) -> None:
         """A new size comes before a new template. In mid-rollout it is shared out in proportion."""
         active = sorted((it for it in self._sets.values() if it.replicas), key=lambda it: -it.replicas)
         if len(active) <= 1:
@@ -97,7 +102,7 @@ class DeploymentController(Controller):
                 only.replicas = self.replicas
         elif self.fields.spec.strategy.type != "Recreate":
             allowed = self.replicas + self._fenceposts(self.replicas)[0] if self.replicas else 0
-            had_allowed = self.had_replicas + self._fenceposts(self.had_replicas)[0]
+            had_allowed = had_replicas + self._fenceposts(had_replicas)[0]
             to_add = allowed - sum(it.replicas for it in active)
             for replica_set in active:
                 share = int(replica_set.replicas * allowed / max(had_allowed, 1) + 0.5) - replica_set.replicas

@@ -31,7 +31,7 @@ class JobController(Controller):
         self._lost: deque[tuple[Pod, PodTemplate]] = deque()
         used = set() if self._is_made_anew else {pod.labels.get(_INDEX) for pod in self.pods.values()}
         self._indexes = (index for index in map(str, count()) if index not in used)
-        is_idle = self.key.kind == "CronJob" and not (self.has_new_template or self.pods)
+        is_idle = self.key.kind == "CronJob" and not (self.is_changed or self.pods)
         fields = replace(self.fields, status=self._status)
         self._wanted = 0 if is_idle else fields.wanted(self.key.kind, self.replicas, len(self.pods))
 
@@ -57,6 +57,9 @@ class JobController(Controller):
             return
         self._wanted = 0
 
+    def complete(self, pod: Pod) -> None:
+        self._wanted -= 1
+
     def reconcile(self) -> None:
         while self._doomed:
             if pod := self.api.current(self._doomed.pop()):
@@ -74,7 +77,7 @@ class JobController(Controller):
         yield from super().findings()
         if self._why_failed:
             yield Harm(HarmKind.FAILED_JOB, self.key, f"the Job fails: {self._why_failed}")
-        if self._is_made_anew:
+        if self._is_made_anew and not (self.applied and self.applied.is_recreated):
             message = "a Job's template cannot be changed: this is the plan for deleting it and creating it again"
             yield Caution("immutableTemplate", self.key, message)
 

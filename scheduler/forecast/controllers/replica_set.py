@@ -88,6 +88,10 @@ class ReplicaSetController(Controller):
         if self.has_new_template or self._has_outdated_pods():
             self._set.template, self._set.copies_lost_pods = self.first_template({}, self.workload), False
 
+    def rescale(self, replicas: int) -> None:
+        super().rescale(replicas)
+        self._set.replicas = replicas
+
     def _has_outdated_pods(self) -> bool:
         """Whether the stored template was edited after its pods were made. A webhook's sidecar is no sign of that."""
         if not self.workload or self.fields.metadata.owner_references:

@@ -1,10 +1,11 @@
 """StatefulSets: each pod keeps its name and claims, and they come, go and are updated in order."""
 
 from bisect import bisect_left
-from itertools import chain, count
+from itertools import chain, count, islice
 
 from scheduler.forecast.controllers.base import Controller
 from scheduler.model.pod import Pod
+from scheduler.workloads.fields import MAX_UNAVAILABLE_SINCE, scaled
 from scheduler.workloads.owners import is_ready
 from scheduler.workloads.pod_templates import PodTemplate
 from scheduler.workloads.template_changes import is_made_from
@@ -17,10 +18,8 @@ class StatefulSetController(Controller):
     def adopt(self) -> None:
         spec, status = self.fields.spec, fields_of(self.stored).status
         self._by_ordinal = {ordinal: pod for pod in self.pods.values() if (ordinal := _ordinal(pod)) is not None}
-        start = spec.ordinals.start
-        self._wanted = range(start, start + self.replicas)
         self._is_ordered = spec.pod_management_policy != "Parallel"
-        self._partition = start + spec.update_strategy.rolling_update.partition
+        self._partition = spec.ordinals.start + spec.update_strategy.rolling_update.partition
         self._rolls = spec.update_strategy.type != "OnDelete"
 
         revisions = [pod.labels.get(_REVISION, "") for _, pod in sorted(self._by_ordinal.items())] or [""]
@@ -32,6 +31,15 @@ class StatefulSetController(Controller):
             self._current_revision, self._update_revision = revisions[0], revisions[-1]
         self._templates: dict[str, PodTemplate | None] = {}  # By revision.
         self._lost: dict[int, Pod] = {}
+        self._sort_ordinals()
+
+    def rescale(self, replicas: int) -> None:
+        super().rescale(replicas)
+        self._sort_ordinals()
+
+    def _sort_ordinals(self) -> None:
+        start = self.fields.spec.ordinals.start
+        self._wanted = range(start, start + self.replicas)
         # Each is a list of ordinals, in order.
         self._unavailable = [it for it in self._wanted if not self._is_available(it)]
         self._condemned = sorted(it for it in self._by_ordinal if it not in self._wanted)
@@ -66,9 +74,20 @@ class StatefulSetController(Controller):
             if self._is_ordered and is_held:
                 return
             self.api.supersede(self._by_ordinal[last])
-        if self._outdated and not (self._unavailable and self._unavailable[-1] > self._outdated[-1]):
-            self._template(self._outdated[-1])
-            self.api.supersede(self._by_ordinal[self._outdated[-1]])
+        for ordinal in self._due_for_update() if self._outdated else ():
+            self._template(ordinal)
+            self.api.supersede(self._by_ordinal[ordinal])
+
+    def _due_for_update(self) -> list[int]:
+        """Before 1.37 the server stores a maxUnavailable only if its feature gate is on."""
+        most = self.fields.spec.update_strategy.rolling_update.max_unavailable
+        is_new_release = self.api.cluster.kube_version >= MAX_UNAVAILABLE_SINCE
+        if most is None and not is_new_release:
+            return [] if self._unavailable and self._unavailable[-1] > self._outdated[-1] else self._outdated[-1:]
+        spare = max(scaled(most or 1, self.replicas, round_up=False), 1) - len(self._unavailable)
+        # Those that are down already cost nothing.
+        down = {it for it in self._unavailable if is_new_release and self._is_outdated(it, self._by_ordinal[it])}
+        return [*sorted(down), *islice((it for it in reversed(self._outdated) if it not in down), max(spare, 0))]
 
     @property
     def missing(self) -> int:

@@ -69,20 +69,26 @@ def read_config(path: Path | None, scheduler_name: str | None = None, *, read_on
         name = scheduler_name or DEFAULT_NAME
         return Config({name: DEFAULT_PROFILE}, _lease_name(name, "--scheduler-name"))
     try:
-        return _read(path, scheduler_name, read_only)
-    except (BadSetting, BadContent) as fault:
-        raise UserError(f"{path}: {fault}") from fault
+        with path.open("rb") as stream:
+            return parse_config(str(path), stream.read(MAX_BYTES + 1), scheduler_name, read_only=read_only)
     except OSError as fault:
         raise UserError(f"{path}: {fault.strerror}") from fault
 
 
-def _read(path: Path, scheduler_name: str | None, read_only: bool) -> Config:
+def parse_config(origin: str, data: bytes, scheduler_name: str | None, *, read_only: bool = False) -> Config:
+    try:
+        return _read(origin, data, scheduler_name, read_only)
+    except (BadSetting, BadContent) as fault:
+        raise UserError(f"{origin}: {fault}") from fault
+
+
+def _read(origin: str, data: bytes, scheduler_name: str | None, read_only: bool) -> Config:
     warnings: list[str] = []
 
     def warn(place: str, problem: str) -> None:
-        warnings.append(f"{path}: {place}: {problem}")
+        warnings.append(f"{origin}: {place}: {problem}")
 
-    source = _parse(path)
+    source = _parse(data)
     if source.extenders:
         raise BadSetting("extenders", "podberth calls no extenders; write a rule in Python instead")
     if not read_only:
@@ -118,12 +124,10 @@ def _read(path: Path, scheduler_name: str | None, read_only: bool) -> Config:
     )
 
 
-def _parse(path: Path) -> schema.Configuration:
+def _parse(data: bytes) -> schema.Configuration:
     def refuse(problem: str) -> None:
         raise BadSetting("", problem.partition(", and only")[0])
 
-    with path.open("rb") as stream:
-        data = stream.read(MAX_BYTES + 1)
     if len(data) > MAX_BYTES:
         raise BadSetting("", "larger than 1 MiB, which is podberth's limit for a configuration")
     documents = [value for _, value in yaml_documents(data, refuse) if value is not None]

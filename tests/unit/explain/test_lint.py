@@ -115,7 +115,7 @@ def test_the_table_names_the_file_and_groups_like_objects(command, tmp_path):
     path = tmp_path / "pods.json"
     path.write_text("".join(json.dumps(build.pod(name, schedulerName="x")) for name in "abc"))
     text = command("lint", path).stdout
-    assert f"{path}: Pod default/a (and 2 more)\n  warning: " in text and "3 warnings in 3 objects." in text
+    assert f"{path}:1: Pod default/a (and 2 more)\n  warning: " in text and "3 warnings in 3 objects." in text
 
 
 GPU_NODE = build.node("g1", taints=["nvidia.com/gpu=present:NoSchedule"], resources={"example.com/fpga": "1"})

@@ -27,8 +27,12 @@ def test_more_parallelism_adds_only_what_is_still_due(forecast):
 def test_a_finished_job_runs_again_only_if_it_is_made_anew(forecast):
     state = nodes(1) + running(job(), conditions=[{"type": "Complete", "status": "True"}])
     assert forecast(state, job()).placements == []
-    found = forecast(state, with_image(job(), "new"))
-    assert (len(found.placements), [it.kind for it in found.findings]) == (1, ["immutableTemplate"])
+    changed = with_image(job(), "new")
+    found = forecast(state, changed)
+    assert (found.placements, tally(found.harms)) == ([], {"refused": 1})
+    changed["metadata"]["annotations"] = {"argocd.argoproj.io/sync-options": "Force=true,Replace=true"}
+    found = forecast(state, changed)
+    assert (len(found.placements), found.findings) == (1, [])
 
 
 @pytest.mark.parametrize(

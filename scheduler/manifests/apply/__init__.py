@@ -1,0 +1,1 @@
+"""What applying a manifest makes of the stored object, and what the API server then says to it."""

@@ -1,0 +1,74 @@
+"""Why the API server would refuse an object as it is applied."""
+
+from collections.abc import Sequence
+from copy import deepcopy
+
+from scheduler.manifests.apply.canonical import Path
+from scheduler.manifests.apply.workload_fields import SPECS
+from scheduler.manifests.checks import OBJECT_NAME, Invalid, shown
+from scheduler.manifests.defaults import Document, value_at
+from scheduler.manifests.schema import check_object
+
+_SCHEDULING = ("affinity.nodeAffinity", "nodeSelector", "schedulingGates", "tolerations")
+_RESTARTS = ("activeDeadlineSeconds", "containers.image", "initContainers.image", "terminationGracePeriodSeconds")
+_JOB = "backoffLimitPerIndex completionMode completions managedBy podFailurePolicy selector successPolicy template"
+
+
+def _in_spec(names: str | Sequence[str]) -> list[str]:
+    return [f"spec.{name}" for name in (names.split() if isinstance(names, str) else names)]
+
+
+_IMMUTABLE = {
+    **dict.fromkeys(("Deployment", "ReplicaSet", "DaemonSet"), ("spec.selector",)),
+    "StatefulSet": _in_spec("podManagementPolicy selector serviceName volumeClaimTemplates"),
+    "Job": _in_spec(_JOB),
+    "Pod": ["spec"],
+    "PersistentVolumeClaim": _in_spec("accessModes dataSource dataSourceRef selector storageClassName volumeMode"),
+    "PriorityClass": ["value", "preemptionPolicy"],
+    "ResourceQuota": ["spec.scopes"],
+    "RuntimeClass": ["handler"],
+    "StorageClass": ["parameters", "provisioner", "reclaimPolicy", "volumeBindingMode"],
+}
+_MAX_NAME = {"CronJob": 52, "Job": 63, "StatefulSet": 63}
+
+
+def why_immutable(kind: str, stored: Document, spec: Document, paths: Sequence[Path]) -> str:
+    """`spec` is the merged one, and `paths` are the fields that change."""
+    mutable = _in_spec((*_RESTARTS, "schedulingGates", "tolerations")) if kind == "Pod" else []
+    if kind == "Job" and spec.get("completionMode") == "Indexed" and spec.get("completions") == spec.get("parallelism"):
+        mutable.append("spec.completions")
+    if kind == "Job" and value_at(stored, "spec.suspend") and not value_at(stored, "status.startTime"):
+        mutable += ["spec.template.metadata", *(f"spec.template.spec.{name}" for name in _SCHEDULING)]
+    changed = [".".join(path) for path in paths]
+    changed = [path for path in changed if not any(_is_under(path, field) for field in mutable)]
+    fields = [field for field in _IMMUTABLE.get(kind, ()) if any(_is_under(path, field) for path in changed)]
+    return f"{' and '.join(fields)} cannot be changed" if fields else ""
+
+
+def why_invalid(kind: str, document: Document) -> str:
+    """Empty too for a kind of which podberth does not know the rules."""
+    if kind not in SPECS:
+        return ""
+    name, spec = document["metadata"]["name"], document.get("spec", {})
+    if not OBJECT_NAME.fullmatch(name) or len(name) > _MAX_NAME.get(kind, 253):
+        return f"metadata.name: {shown(name)} is not a valid name for a {kind}"
+    try:
+        check_object(kind, document)
+    except Invalid as fault:
+        return str(fault)
+    try:
+        SPECS[kind](_with_claim_volumes(spec) if kind == "StatefulSet" else spec)
+    except Invalid as fault:
+        return str(fault.under("spec"))
+    return ""
+
+
+def _is_under(path: str, field: str) -> bool:
+    return f"{path}.".startswith(f"{field}.")
+
+
+def _with_claim_volumes(spec: Document) -> Document:
+    spec = deepcopy(spec)
+    claims = [{"name": value_at(it, "metadata.name") or ""} for it in spec.get("volumeClaimTemplates", ())]
+    spec["template"]["spec"].setdefault("volumes", []).extend(claims)
+    return spec

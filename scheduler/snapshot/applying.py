@@ -1,0 +1,210 @@
+"""What applying one manifest makes of its stored object, and what of that is harm or is not checked."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import msgspec
+
+from scheduler.forecast.admission.quota import QUOTA, is_counted
+from scheduler.forecast.autoscalers import AUTOSCALER
+from scheduler.forecast.harms import Harm, HarmKind
+from scheduler.forecast.result import Unchecked
+from scheduler.manifests.apply.appliers import body_of
+from scheduler.manifests.apply.canonical import Path, canonical, changed_paths
+from scheduler.manifests.apply.hooks import is_forced
+from scheduler.manifests.apply.known_fields import unknown_part
+from scheduler.manifests.apply.merging import Update, update
+from scheduler.manifests.apply.refusals import why_immutable, why_invalid
+from scheduler.manifests.apply.workload_fields import SPECS
+from scheduler.manifests.defaults import Document, value_at
+from scheduler.manifests.documents import Item, blaming
+from scheduler.manifests.hiding import hidden
+from scheduler.model.errors import UserError
+from scheduler.model.kinds import BUDGET, Kind, Record
+from scheduler.snapshot.files import Key, Manifests
+from scheduler.snapshot.sources import Sources
+from scheduler.snapshot.stored import is_workload
+from scheduler.workloads.fields import MAX_UNAVAILABLE_SINCE
+from scheduler.workloads.owners import SCALABLE, WorkloadKey
+from scheduler.workloads.workload import Workload
+
+LIMIT_KINDS: dict[str, Kind[Any]] = {kind.name: kind for kind in (BUDGET, QUOTA, AUTOSCALER)}
+
+# Objects of these groups make no pod and hold none back,
+_INERT_GROUPS = {
+    "",
+    "apiextensions.k8s.io",
+    "apiregistration.k8s.io",
+    "certificates.k8s.io",
+    "coordination.k8s.io",
+    "discovery.k8s.io",
+    "events.k8s.io",
+    "flowcontrol.apiserver.k8s.io",
+    "gateway.networking.k8s.io",
+    "networking.k8s.io",
+    "rbac.authorization.k8s.io",
+}
+# but for these.
+_CORE_KINDS = {
+    *("LimitRange", "Namespace", "Node", "PersistentVolume", "PersistentVolumeClaim"),
+    *("Pod", "ReplicationController", "ResourceQuota"),
+}
+_INERT_KINDS = {
+    "ControllerRevision",
+    "ServiceMonitor",
+    "PodMonitor",
+    "PrometheusRule",
+    "ValidatingAdmissionPolicyBinding",
+}
+_WRAPPERS = {"spec", "template", "jobTemplate", "metadata", "containers", "initContainers"}
+# Known in a new object. What a change to them does to a running one is not.
+_UNKNOWN_IN_UPDATES = {"Job": "activeDeadlineSeconds", "PersistentVolumeClaim": "resources"}
+
+
+@dataclass
+class Applied:
+    is_changed: bool = True
+    fields: list[str] = field(default_factory=list)  # That an update changes, each in a word.
+    workload: Workload | None = None  # As merged,
+    record: Record | None = None  # and the same for one of `LIMIT_KINDS`.
+    harms: list[Harm] = field(default_factory=list)
+    unchecked: list[Unchecked] = field(default_factory=list)
+
+    @property
+    def is_refused(self) -> bool:
+        return any(harm.kind is HarmKind.REFUSED for harm in self.harms)
+
+
+def has_bearing(item: Item) -> bool:
+    group = item.api_version.rpartition("/")[0]
+    return item.kind in _CORE_KINDS or not (group in _INERT_GROUPS or item.kind in _INERT_KINDS)
+
+
+def key_of(item: Item) -> WorkloadKey:
+    return WorkloadKey(item.namespace, item.kind, item.name)
+
+
+class Applying:
+    def __init__(self, sources: Sources, manifests: Manifests) -> None:
+        self._manifests, self._kube_version = manifests, sources.kube_version
+        self._hides = manifests.saved is not None and not sources.credentials
+        self._sound_pods: set[bytes] = set()
+
+    def apply(self, item: Item, stored: Item | None, workload: Workload | None = None) -> Applied:
+        with blaming(item):
+            if self._manifests.items.get(Key(item.kind, item.namespace, item.name)) is not item:
+                return Applied(self._is_changed(item, stored))
+            if item.kind == "Node":
+                return Applied()
+            return self._update(item, stored, workload) if stored else self._create(item)
+
+    def _is_changed(self, item: Item, stored: Item | None) -> bool:
+        """For a kind that podberth does not know."""
+        if (base := self._manifests.base.get(item.identity)) and body_of(base.document()) == body_of(item.document()):
+            return False
+        return not stored or bool((result := self._merge(item, stored.document())).paths or result.uncertain)
+
+    def _create(self, item: Item) -> Applied:
+        # Thousands of typed pods may differ in their names alone.
+        likeness = bytes(item.text).replace(item.name.encode(), b"", 1) if item.kind == "Pod" else b""
+        if item.kind not in SPECS or likeness in self._sound_pods:
+            return Applied()
+        document, applied = item.document(), Applied()
+        paths = changed_paths({}, canonical(body_of(document)))
+        _refuse(applied, item, why_invalid(item.kind, document))
+        _name_unknown_fields(applied, item, paths, {})
+        if likeness and not (applied.harms or applied.unchecked):
+            self._sound_pods.add(likeness)
+        return applied
+
+    def _update(self, item: Item, stored: Item, workload: Workload | None) -> Applied:
+        live = stored.document()
+        is_merged = is_workload(item) or item.kind in LIMIT_KINDS
+        result = self._merge(item, live, removes=is_merged)
+        applied = Applied(bool(result.paths or result.conflicts), list(dict.fromkeys(map(_word, result.paths))))
+        if result.uncertain:
+            names = ", ".join(dict.fromkeys(map(_word, result.uncertain)))
+            message = f"whether {key_of(item)} keeps its {names}: {result.doubt}. --base settles it"
+            applied.unchecked.append(Unchecked("applier", _name(item), message, *item.location))
+        spec = result.body.get("spec", {})
+        if workload and item.kind in SCALABLE:
+            spec.setdefault("replicas", 1)
+        text = msgspec.json.encode(
+            {"apiVersion": item.api_version, "metadata": item.document()["metadata"]} | result.body
+        )
+        merged = msgspec.structs.replace(item, text=msgspec.Raw(text))
+        applied.workload = workload and self._manifests.workload(merged)
+        if not applied.is_changed:
+            return applied
+        immutable = why_immutable(item.kind, live, spec, result.paths)
+        if immutable and workload and item.kind == "Job" and is_forced(item):
+            workload.is_recreated = True
+            return self._create(item)
+        document = merged.document()
+        invalid = why_invalid(item.kind, document) if is_merged else ""
+        if invalid and invalid == why_invalid(item.kind, live):  # The server has taken that before.
+            invalid = ""
+        _refuse(applied, item, self._why_in_conflict(result) or immutable or invalid or _why_no_pod(applied.workload))
+        if applied.is_refused:
+            applied.workload = None
+            return applied
+        _name_unknown_fields(applied, item, result.paths, live)
+        had = value_at(live, "spec.replicas") or 1
+        if workload and workload.fields.spec.replicas is None and had > spec.get("replicas", had):
+            message = f"the manifest no longer has replicas, so the server sets 1, and {had - 1:,} of {had:,} pods go"
+            applied.harms.append(Harm(HarmKind.DROPPED_REPLICAS, workload.key, message))
+        if item.kind in LIMIT_KINDS:
+            used = {name: it for name, it in (value_at(live, "status.used") or {}).items() if not is_counted(name)}
+            applied.record = LIMIT_KINDS[item.kind].convert(document | ({"status": {"used": used}} if used else {}))
+        return applied
+
+    def _merge(self, item: Item, live: Document, *, removes: bool = True) -> Update:
+        base = self._manifests.base.get(item.identity)
+        manifest, before = msgspec.json.decode(item.text), base.document() if base else None
+        if item.kind == "StatefulSet" and self._kube_version < MAX_UNAVAILABLE_SINCE:
+            path = "spec.updateStrategy.rollingUpdate"
+            if value_at(live, f"{path}.maxUnavailable") is None:  # The server drops it.
+                (value_at(manifest, path) or {}).pop("maxUnavailable", None)
+        if self._hides:
+            manifest, before = hidden(manifest, item.namespace), hidden(before, item.namespace)
+        return update(live, manifest, before, removes=removes)
+
+    def _why_in_conflict(self, result: Update) -> str:
+        if self._manifests.forces_conflicts or not result.conflicts:
+            return ""
+        manager, path = result.conflicts[0]
+        return f"{'.'.join(path)} is owned by {manager}: a server-side apply changes it only with --force-conflicts"
+
+
+def _refuse(applied: Applied, item: Item, why: str) -> None:
+    applied.harms += [Harm(HarmKind.REFUSED, key_of(item), why)] if why else []
+
+
+def _why_no_pod(workload: Workload | None) -> str:
+    """The manifest's own template has passed, so this is about what others have set in it."""
+    if workload:
+        try:
+            workload.pod()
+        except UserError as fault:
+            return str(fault).removeprefix(f"{workload.item}: ")
+    return ""
+
+
+def _name_unknown_fields(applied: Applied, item: Item, paths: list[Path], live: Document) -> None:
+    unknown = [unknown_part(SPECS[item.kind], path[1:]) for path in paths if path[0] == "spec" and item.kind in SPECS]
+    unknown += [path[1:2] for path in paths if live and path[:2] == ("spec", _UNKNOWN_IN_UPDATES.get(item.kind))]
+    if item.kind == QUOTA.name:
+        used = value_at(live, "status.used") or {}
+        limits = (path[1:] for path in paths if path[:2] == ("spec", "hard") and len(path) == 3)
+        unknown += [path for path in limits if not (is_counted(path[1]) or path[1] in used)]
+    for path in dict.fromkeys(filter(None, unknown)):
+        message = f"spec.{'.'.join(path)} of {key_of(item)}, a field whose effect is not modelled"
+        applied.unchecked.append(Unchecked("field", f"{key_of(item)} {path[-1]}", message, *item.location))
+
+
+def _word(path: Path) -> str:
+    return next((key for key in path if key not in _WRAPPERS), path[-1])
+
+
+def _name(item: Item) -> str:
+    return f"{item.namespace}/{key_of(item)}"

@@ -1,0 +1,11 @@
+"""What `podberth snapshot` records beside the objects. This is a stored format: docs/pull-requests.md has it."""
+
+from msgspec import Struct
+
+SAVED_TYPE = ("podberth/v1", "Snapshot")  # Its apiVersion and kind.
+
+
+class Saved(Struct, rename="camel"):
+    kube_version: str
+    missing: list[str] = []  # The kinds that the cluster would not list.
+    gaps: dict[str, str] = {}  # By kind: why it was not listed in full.
