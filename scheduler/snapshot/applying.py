@@ -57,6 +57,13 @@ _INERT_KINDS = {
     "ValidatingAdmissionPolicyBinding",
 }
 _WRAPPERS = {"spec", "template", "jobTemplate", "metadata", "containers", "initContainers"}
+_SIGNS_OF_PODS = {
+    "CronJob": ("lastSuccessfulTime",),
+    "DaemonSet": ("updatedNumberScheduled",),
+    "Job": ("active", "succeeded"),
+    "ReplicaSet": ("replicas",),
+    "ReplicationController": ("replicas",),
+}
 # Known in a new object. What a change to them does to a running one is not.
 _UNKNOWN_IN_UPDATES = {"Job": "activeDeadlineSeconds", "PersistentVolumeClaim": "resources"}
 
@@ -148,7 +155,12 @@ class Applying:
         if applied.is_refused:
             applied.workload = None
             return applied
-        _name_unknown_fields(applied, item, result.paths, live)
+        # A field that stays is of no concern if pods have been made with it.
+        is_untried = workload and not any(
+            value_at(live, f"status.{name}") for name in _SIGNS_OF_PODS.get(item.kind, ("updatedReplicas",))
+        )
+        untried = [it for it in changed_paths({}, canonical(result.body)) if "template" in it] if is_untried else []
+        _name_unknown_fields(applied, item, result.paths + untried, live)
         had = value_at(live, "spec.replicas") or 1
         if workload and workload.fields.spec.replicas is None and had > spec.get("replicas", had):
             message = f"the manifest no longer has replicas, so the server sets 1, and {had - 1:,} of {had:,} pods go"

@@ -39,13 +39,16 @@ from scheduler.manifests.defaults import Document, containers_of, value_at
 
 _LABELS = map_of(label_value, label_key)
 _ANNOTATION_KEY = spelled(re.compile(LABEL_KEY.pattern, re.IGNORECASE), "annotation key")
-METADATA = Known(
-    {
-        **dict.fromkeys(("name", "namespace", "generateName", "creationTimestamp"), anything),
-        "labels": _LABELS,
-        "annotations": map_of(text, _ANNOTATION_KEY),
-    }
-)
+_METADATA: dict[str, Check] = {
+    **dict.fromkeys(("name", "creationTimestamp"), anything),
+    "labels": _LABELS,
+    "annotations": map_of(text, _ANNOTATION_KEY),
+}
+CLAIM_METADATA = Known(_METADATA)
+# A controller does not copy these from its template.
+_NOT_COPIED = """deletionGracePeriodSeconds deletionTimestamp generateName generation managedFields namespace
+    ownerReferences resourceVersion selfLink uid"""
+METADATA = Known(_METADATA | dict.fromkeys(_NOT_COPIED.split(), anything))
 CLAIM_SPEC = Known(
     {"resources": Known({}, modelled="requests limits")},
     rule("resources.requests.storage", "is required", lambda it: not value_at(it, "resources.requests.storage")),
@@ -105,7 +108,7 @@ _VOLUME = Known(
         "downwardAPI": Known({"defaultMode": _MODE, "items": _POD_ITEMS}),
         "emptyDir": Known({"sizeLimit": quantity}, modelled="medium"),
         "ephemeral": Known(
-            {"volumeClaimTemplate": Known({"metadata": METADATA, "spec": CLAIM_SPEC}, required=["spec"])},
+            {"volumeClaimTemplate": Known({"metadata": CLAIM_METADATA, "spec": CLAIM_SPEC}, required=["spec"])},
             required=["volumeClaimTemplate"],
         ),
         "hostPath": Known({"path": text, "type": choice(*_HOST_PATHS)}, required=["path"]),

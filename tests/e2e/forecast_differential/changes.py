@@ -15,6 +15,8 @@ class Change:
     make: Callable[[], list | None]  # Returns the pods that the Eviction API holds.
     arguments: tuple = ("plan",)
     manifests: list = field(default_factory=list)
+    edited: list | None = None  # Those of the manifests that may differ from what is stored, if not all.
+    refusal: str = ""  # Once it is made: why the server has refused it.
 
 
 def random_change(live, cluster):

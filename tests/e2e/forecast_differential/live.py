@@ -26,7 +26,7 @@ QUIET_SECONDS = 0.2
 
 _CONTROLLERS = (
     "deployment,replicaset,statefulset,daemonset,job,disruption,resourcequota,persistentvolume-binder,"
-    "nodelifecycle,taint-eviction-controller,serviceaccount"
+    "nodelifecycle,taint-eviction-controller,serviceaccount,horizontalpodautoscaling,garbagecollector,ephemeral-volume"
 )
 _AT_ONCE = {"gracePeriodSeconds": 0, "propagationPolicy": "Background"}
 _CANARY = build.pod("canary", schedulerName="default-scheduler", nodeSelector={"no": "node"})
@@ -42,6 +42,7 @@ def start_live_cluster(folder):
         controller_manager_flags=[
             f"--controllers={_CONTROLLERS}",
             "--pvclaimbinder-sync-period=2s",
+            "--horizontal-pod-autoscaler-sync-period=2s",
             "--resource-quota-sync-period=3s",
         ],
     )
@@ -58,6 +59,7 @@ class LiveCluster:
         self.stored = {kind: {} for kind in o.PATHS}  # By kind, then UID.
         self.changed_at = dict.fromkeys(o.PATHS, 0.0)
         self.pod_history = []  # Each version of each pod, whether it was its last, and when it was seen.
+        self.sizes = {}  # By UID: each size that a workload has had since someone put it here.
         self._folder = folder
         self._watches = [plane.connection.start(self._follow(kind)) for kind in o.PATHS]
         for name in o.NAMESPACES:
@@ -72,19 +74,33 @@ class LiveCluster:
     def all(self, *kinds):
         return [item for kind in kinds for item in list(self.stored[kind].values())]
 
-    def call(self, method, path, body=None):
-        return json.loads(self.plane.connection.request(method, path, body))
+    def call(self, method, path, body=None, content_type=None):
+        connection = self.plane.connection
+        if content_type:
+            return json.loads(
+                connection.start(connection.api.request(method, path, body, content_type=content_type)).result()
+            )
+        return json.loads(connection.request(method, path, body))
 
     def command(self, name, *arguments, manifests=()):
-        """Run a podberth command in this process. Returns its exit status and its JSON."""
-        if manifests:
-            path = self._folder / "change.json"
-            path.write_text(json.dumps({"apiVersion": "v1", "kind": "List", "items": manifests}))
-            arguments += ("--live", "-f", path)
-        arguments += ("--kubeconfig", self.plane.kubeconfig, "-o", "json")
-        result = CliRunner().invoke(build_app(name), [name, *map(str, arguments)], catch_exceptions=False)
-        gc.unfreeze()
+        """Returns a podberth command's exit status and its JSON."""
+        result = self.output(
+            name, *arguments, *(("--live", "-f", self.file_of(manifests)) if manifests else ()), "-o", "json"
+        )
         return result.exit_code, json.loads(result.stdout)
+
+    def output(self, name, *arguments):
+        """Runs a podberth command in this process."""
+        words = [name, *map(str, arguments), "--kubeconfig", str(self.plane.kubeconfig)]
+        try:
+            return CliRunner().invoke(build_app(name), words, catch_exceptions=False)
+        finally:
+            gc.unfreeze()
+
+    def file_of(self, manifests):
+        path = self._folder / "change.json"
+        path.write_text(json.dumps({"apiVersion": "v1", "kind": "List", "items": manifests}))
+        return path
 
     def apply(self, *manifests):
         for manifest in manifests:
@@ -92,11 +108,11 @@ class LiveCluster:
                 self.call("PATCH", o.address(manifest), manifest)
             else:
                 self.call("POST", o.collection(manifest), manifest)
-        self._catch_up(manifests)
+        self.catch_up(manifests)
 
     def patch(self, item, patch):
         self.call("PATCH", o.address(item), patch)
-        self._catch_up([item])
+        self.catch_up([item])
 
     def add_taints(self, name, *taints):
         node = self.call("GET", f"/api/v1/nodes/{name}")
@@ -110,7 +126,7 @@ class LiveCluster:
         self.patch(pod, {"metadata": {"annotations": {kubelet.ANNOTATION: kubelet.IGNORE}}})
         conditions = [c | {"status": "False"} if c["type"] == "Ready" else c for c in pod["status"]["conditions"]]
         self.call("PATCH", f"{o.address(pod)}/status", {"status": {"conditions": conditions}})
-        self._catch_up([pod])
+        self.catch_up([pod])
 
     def remove_nodes(self, names):
         """As when their machines are lost, and the pod garbage collector has been round."""
@@ -132,8 +148,9 @@ class LiveCluster:
 
     def admits(self, controller):
         """Whether the API server would take one more pod of this controller."""
-        template = controller["spec"]["template"]
-        pod = {"metadata": {"name": "probe"}, "spec": template["spec"]}
+        spec = controller["spec"]["template"]["spec"]
+        claims = [{"name": o.name(it)} for it in controller["spec"].get("volumeClaimTemplates", [])]
+        pod = {"metadata": {"name": "probe"}, "spec": spec | {"volumes": spec.get("volumes", []) + claims}}
         return self._is_accepted(f"/api/v1/namespaces/{controller['metadata']['namespace']}/pods?dryRun=All", pod)
 
     def settle(self, quiet=QUIET_SECONDS):
@@ -165,7 +182,9 @@ class LiveCluster:
             f"{o.name(n)} {n['status']['capacity']['cpu']} {n['metadata']['labels']} {n['spec']}: {listed(o.name(n))}"
             for n in self.all("Node")
         ]
-        limits = [f"{o.key(one)} {one['spec']}" for one in self.all("PodDisruptionBudget", "ResourceQuota")]
+        limits = [
+            f"{o.key(one)} {one['spec']}" for one in self.all("PodDisruptionBudget", "ResourceQuota", o.AUTOSCALER)
+        ]
         whys = {one.get("message") for pod in pods if not o.node_of(pod) for one in pod["status"].get("conditions", [])}
         return "\n".join([*sorted(lines), f"Pending: {listed(None)} {whys or ''}", *limits])
 
@@ -182,17 +201,18 @@ class LiveCluster:
 
         eventually(is_empty, "the cluster to be erased", PATIENCE)
         self.pod_history.clear()
+        self.sizes = {}
 
     def _is_accepted(self, path, body):
         try:
             self.call("POST", path, body)
         except Refused as refusal:
-            if refusal.status not in (403, 429, 500):  # A quota, a budget, or two budgets.
+            if refusal.status not in (403, 422, 429, 500):  # A quota, an invalid pod, a budget, or two budgets.
                 raise
             return False
         return True
 
-    def _catch_up(self, items):
+    def catch_up(self, items):
         """Wait until the watches show the writes to these objects."""
         for item in {item["kind"]: item for item in items}.values():
             metadata = self.call("GET", o.address(item))["metadata"]
@@ -232,6 +252,8 @@ class LiveCluster:
             del self.stored[kind][o.uid(item)]
             return
         self.stored[kind][o.uid(item)] = item
+        if o.uid(item) in self.sizes:
+            self.sizes[o.uid(item)].append(o.replicas(item))
         with contextlib.suppress(Refused):  # It has been done already, or the object has gone.
             if kind == "PersistentVolumeClaim":
                 await self._provision(item)
@@ -249,10 +271,10 @@ class LiveCluster:
 
     async def _backdate(self, pod):
         """The Job controller replaces a pod 10 s or more after its containers ended. This saves the wait."""
-        [status] = pod["status"]["containerStatuses"]
-        if "running" in status["state"]:
+        statuses = pod["status"]["containerStatuses"]
+        if "running" in statuses[0]["state"]:
             ended = {"terminated": {"exitCode": 0, "finishedAt": "2020-01-01T00:00:00Z"}}
-            patch = {"status": {"containerStatuses": [status | {"state": ended}]}}
+            patch = {"status": {"containerStatuses": [status | {"state": ended} for status in statuses]}}
             await self.plane.connection.api.request(
                 "PATCH", f"{o.address(pod)}/status", patch, content_type=MERGE_PATCH
             )

@@ -5,10 +5,12 @@ import re
 ZONE = "topology.kubernetes.io/zone"
 NAMESPACES = ("shop", "data", "agents")
 PRIORITIES = {"urgent": 1000, "agent": 10000}
+AUTOSCALER = "HorizontalPodAutoscaler"
 WORKLOADS = ("Deployment", "StatefulSet", "DaemonSet", "Job")
 
 # In the order in which they can be erased: a controller before what it would make again.
 PATHS = {
+    AUTOSCALER: ("/apis/autoscaling/v2", "horizontalpodautoscalers"),
     "Deployment": ("/apis/apps/v1", "deployments"),
     "ReplicaSet": ("/apis/apps/v1", "replicasets"),
     "StatefulSet": ("/apis/apps/v1", "statefulsets"),
@@ -85,7 +87,8 @@ def millicores(amount):
 
 
 def cpu(pod):
-    return millicores(pod["spec"]["containers"][0]["resources"]["requests"]["cpu"])
+    """Of its first container."""
+    return millicores(pod["spec"]["containers"][0]["resources"].get("requests", {}).get("cpu", "0"))
 
 
 def tolerations(pod, taint):
@@ -98,12 +101,27 @@ def tolerations(pod, taint):
 
 
 def covers(budget, pod):
-    labels = budget["spec"]["selector"]["matchLabels"]
-    return key(budget)[0] == key(pod)[0] and labels.items() <= pod["metadata"]["labels"].items()
+    selector, labels = budget["spec"].get("selector"), pod["metadata"]["labels"]
+    if selector is None or key(budget)[0] != key(pod)[0]:
+        return False
+    return selector.get("matchLabels", {}).items() <= labels.items() and all(
+        (labels.get(one["key"]) in one["values"] if "values" in one else one["key"] in labels)
+        == (one["operator"] in ("In", "Exists"))
+        for one in selector.get("matchExpressions", [])
+    )
 
 
 def replicas(controller):
-    return controller["spec"]["parallelism" if controller["kind"] == "Job" else "replicas"]
+    spec = controller["spec"]
+    if controller["kind"] != "Job":
+        return spec.get("replicas", 1)
+    has_ended = "status" in controller and "True" in (condition(controller, it) for it in ("Failed", "FailureTarget"))
+    return 0 if has_ended or spec.get("suspend") else min(spec.get("parallelism", 1), spec.get("completions", 2**31))
+
+
+def ordinals(stateful_set):
+    start = stateful_set["spec"].get("ordinals", {}).get("start", 0)
+    return range(start, start + replicas(stateful_set))
 
 
 def eviction(pod):

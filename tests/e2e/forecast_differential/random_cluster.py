@@ -1,6 +1,7 @@
 """A small, crowded cluster from a seed: nodes, workloads, volumes, budgets and quotas."""
 
 from tests.e2e.forecast_differential import objects as o
+from tests.e2e.forecast_differential.settling import URGENT_ONLY
 from tests.e2e.support import budgets, build, storage
 
 TAINT_KEY = "team"
@@ -22,17 +23,19 @@ class RandomCluster:
     def chance(self, probability):
         return self.rng.random() < probability
 
-    def install(self, live):
+    def install(self, live, apply=None, *, with_autoscalers=False):
+        """`apply` takes the place of plain API calls, for workloads and their limits."""
+        apply = apply or live.apply
         live.apply(*self.nodes, *self._storage())
         live.settle(quiet=0.05)
         # Agents come first, as on a real node.
         for is_agent in (True, False):
             if batch := [item for item in self.workloads if (item["kind"] == "DaemonSet") == is_agent]:
-                live.apply(*batch)
+                apply(*batch)
                 live.settle()
         if not self.healthy:
             self._add_trouble(live)
-        live.apply(*self._budgets(), *self._quotas(live))
+        apply(*self._budgets(), *self._quotas(live), *(self._autoscalers() if with_autoscalers else ()))
         live.settle()
 
     def node(self, name):
@@ -127,7 +130,11 @@ class RandomCluster:
     def _budgets(self):
         for workload in self.workloads:
             if workload["kind"] in ("Deployment", "StatefulSet") and self.chance(0.5):
-                limits = [{"maxUnavailable": 1}, {"maxUnavailable": "50%"}, {"minAvailable": o.replicas(workload) - 1}]
+                limits = [
+                    {"maxUnavailable": 1},
+                    {"maxUnavailable": "50%"},
+                    {"minAvailable": max(o.replicas(workload) - 1, 0)},
+                ]
                 if not self.healthy:
                     limits += [{"minAvailable": 1}, {"minAvailable": "60%"}, {"maxUnavailable": 0}]
                 policy = self.rng.choice(["IfHealthyBudget", "IfHealthyBudget", "AlwaysAllow"])
@@ -139,14 +146,29 @@ class RandomCluster:
             budget["metadata"]["namespace"] = "shop"
             yield budget
 
+    def _autoscalers(self):
+        for workload in self.workloads:
+            if workload["kind"] in ("Deployment", "StatefulSet") and self.chance(0.15):
+                target = {"apiVersion": "apps/v1", "kind": workload["kind"], "name": o.name(workload)}
+                spec = {
+                    "scaleTargetRef": target,
+                    "minReplicas": self.rng.randint(1, 3),
+                    "maxReplicas": self.rng.randint(3, 5),
+                }
+                yield {
+                    "apiVersion": "autoscaling/v2",
+                    "kind": o.AUTOSCALER,
+                    "metadata": workload["metadata"],
+                    "spec": spec,
+                }
+
     def _quotas(self, live):
         if not self.chance(0.35):
             return
         pods, spec = [pod for pod in live.all("Pod") if o.key(pod)[0] == "shop"], {}
         if self.chance(0.25):
-            scope = {"scopeName": "PriorityClass", "operator": "In", "values": ["urgent"]}
             pods = [pod for pod in pods if pod["spec"].get("priorityClassName") == "urgent"]
-            spec["scopeSelector"] = {"matchExpressions": [scope]}
+            spec["scopeSelector"] = URGENT_ONLY
         spare = self.rng.choice([0, 0, 1, 2] if self.healthy else [-1, 0, 0, 1, 2])
         limits = {"pods": max(len(pods) + spare, 0), "requests.cpu": f"{max(sum(map(o.cpu, pods)) + 1000 * spare, 0)}m"}
         spec["hard"] = dict([self.rng.choice(list(limits.items()))])

@@ -5,6 +5,7 @@ import time
 from tests.e2e.forecast_differential import objects as o
 
 SERVED = ("default-scheduler", "podberth")
+URGENT_ONLY = {"matchExpressions": [{"scopeName": "PriorityClass", "operator": "In", "values": ["urgent"]}]}
 # kube-scheduler looks once a second whether a pod's claims have been bound.
 CLAIM_POLL_SECONDS = 1.5
 
@@ -30,6 +31,16 @@ def unfinished_work(live):
     for quota in live.all("ResourceQuota"):
         if not _is_counted(quota, pods):
             yield f"quota {o.name(quota)}"
+    workloads = {(it["kind"], *o.key(it)): it for it in live.all(*o.WORKLOADS)}
+    for autoscaler in live.all(o.AUTOSCALER):
+        spec, target = autoscaler["spec"], autoscaler["spec"]["scaleTargetRef"]
+        scaled = target.get("apiVersion") == "apps/v1" and workloads.get(
+            (target["kind"], o.key(autoscaler)[0], target["name"])
+        )
+        if scaled and o.replicas(scaled) and not spec["minReplicas"] <= o.replicas(scaled) <= spec["maxReplicas"]:
+            yield f"autoscaler {o.name(autoscaler)}"
+    owners = {"", *map(o.uid, live.all("ReplicaSet", *o.WORKLOADS))}
+    yield from (f"the garbage {o.name(it)}" for it in live.all("ReplicaSet", "Pod") if o.owner(it)[1] not in owners)
     for controller in live.all("ReplicaSet", *o.WORKLOADS):
         own = _pods_of(live, controller, pods)
         if not (_is_observed(controller) and _reports(controller, own)):
@@ -46,7 +57,7 @@ def lacks_pods(controller, own):
     in_order = controller["spec"].get("podManagementPolicy") == "OrderedReady"
     if in_order:
         ready = {o.name(pod): o.is_ready(pod) for pod in own}
-        states = [ready.get(f"{o.name(controller)}-{ordinal}") for ordinal in range(o.replicas(controller))]
+        states = [ready.get(f"{o.name(controller)}-{ordinal}") for ordinal in o.ordinals(controller)]
         return next((state for state in states if not state), True) is None
     return len(own) < o.replicas(controller)
 
@@ -55,13 +66,17 @@ def _is_in_motion(live, pod, nodes):
     if o.is_terminating(pod):
         return True
     if not o.node_of(pod):
-        has_claims = any("persistentVolumeClaim" in volume for volume in pod["spec"].get("volumes", []))
+        has_claims = any(
+            volume.keys() & {"persistentVolumeClaim", "ephemeral"} for volume in pod["spec"].get("volumes", [])
+        )
         if has_claims and time.monotonic() - live.changed_at["PersistentVolumeClaim"] < CLAIM_POLL_SECONDS:
             return True
         # After a SchedulerError, such as a conflict on a claim, kube-scheduler tries again.
         reasons = [condition.get("reason") for condition in pod["status"].get("conditions", [])]
-        is_answered = "Unschedulable" in reasons and not pod["status"].get("nominatedNodeName")
+        is_answered = {"Unschedulable", "SchedulingGated"} & set(reasons) and not pod["status"].get("nominatedNodeName")
         return pod["spec"]["schedulerName"] in SERVED and not is_answered
+    if o.node_of(pod) not in nodes:  # Its template names a node that does not exist.
+        return False
     return pod["status"]["phase"] != "Running" or any(
         all("tolerationSeconds" in one for one in o.tolerations(pod, taint))
         for taint in nodes[o.node_of(pod)]["spec"].get("taints", [])
@@ -78,12 +93,18 @@ def _is_counted(quota, pods):
     counted = [
         pod
         for pod in pods
-        if o.key(pod)[0] == o.key(quota)[0]
-        and (not scope or pod["spec"].get("priorityClassName") in scope["matchExpressions"][0]["values"])
+        if o.key(pod)[0] == o.key(quota)[0] and (not scope or pod["spec"].get("priorityClassName") == "urgent")
     ]
-    real = {"pods": 1000 * len(counted), "requests.cpu": sum(map(o.cpu, counted))}
-    used = quota["status"].get("used")
-    return used and all(o.millicores(used[name]) == real[name] for name in used)
+    real = {"pods": 1000 * len(counted)}
+    if not any(
+        pod["spec"].keys() & {"initContainers", "resources"} or pod["spec"]["containers"][1:] for pod in counted
+    ):
+        real["requests.cpu"] = sum(map(o.cpu, counted))
+    hard, used = quota["spec"].get("hard", {}), quota["status"].get("used", {})
+    if quota["status"].get("hard", {}) != hard or not hard.keys() & real.keys() <= used.keys():
+        return False
+    is_plain = "scopes" not in quota["spec"] and scope in (None, URGENT_ONLY)
+    return not is_plain or all(o.millicores(used[name]) == real[name] for name in used.keys() & real.keys())
 
 
 def _pods_of(live, controller, pods):
@@ -103,4 +124,7 @@ def _reports(controller, own):
     is_counted = total is None or status.get(total, 0) == len(own)
     # A DaemonSet does not count as ready the pods on nodes that it would no longer choose.
     unreported = sum(map(o.is_ready, own)) - status.get(ready, 0)
+    available = status.get("numberAvailable" if controller["kind"] == "DaemonSet" else "availableReplicas", 0)
+    if controller["spec"].get("minReadySeconds") and available < status.get(ready, 0):
+        return False
     return is_counted and 0 <= unreported <= status.get("numberMisscheduled", 0) and not has_surplus
