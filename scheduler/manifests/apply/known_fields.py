@@ -8,7 +8,10 @@ from scheduler.manifests.checks import Check, Invalid, anything, fields, list_of
 
 
 class Known:
-    """A map. Its `checked` fields have no bearing on a forecast, if they are valid, or hold `modelled` ones."""
+    """A map whose fields are each modelled, or have no bearing on a forecast if they are valid.
+
+    `modelled` names those that need no check here, since they were checked when they were read.
+    """
 
     def __init__(
         self, checked: Mapping[str, Check], *rules: Check, modelled: str = "", required: Iterable[str] = ()

@@ -158,11 +158,24 @@ def _containers_fit_the_pod(spec: Document) -> None:
             raise Invalid("must be NotRequired in a pod that never restarts", f"{path}.resizePolicy")
 
 
+def _selectors_are_valid(value: Any) -> None:
+    """For the rules of placement, whose other faults are found when they are read."""
+    for key, inner in value.items() if type(value) is dict else enumerate(value) if type(value) is list else ():
+        try:
+            _SELECTOR_PARTS.get(key, _selectors_are_valid)(inner)
+        except Invalid as fault:
+            raise fault.under(key if type(key) is str else f"[{key}]") from None
+
+
+_SELECTOR_PARTS: dict[object, Check] = {"matchLabels": _LABELS, "namespaces": list_of(DNS_LABEL)}
 POD_SPEC = Known(
     {
         **dict.fromkeys((*_SWITCHES, "shareProcessNamespace"), boolean),
         **dict.fromkeys(("hostname", "subdomain"), DNS_LABEL),
         **dict.fromkeys(("serviceAccount", "serviceAccountName", "priorityClassName", "nodeName"), NAME),
+        **dict.fromkeys(("affinity", "topologySpreadConstraints"), _selectors_are_valid),
+        "runtimeClassName": NAME,
+        "schedulingGates": Each(Known({"name": label_key})),
         "activeDeadlineSeconds": integer(1),
         "containers": CONTAINERS,
         "dnsConfig": _DNS,
@@ -172,7 +185,7 @@ POD_SPEC = Known(
         "initContainers": INIT_CONTAINERS,
         "nodeSelector": _LABELS,
         "resourceClaims": Each(
-            Known({"name": DNS_LABEL}, one_field("name"), modelled="resourceClaimName resourceClaimTemplateName")
+            Known({"name": DNS_LABEL, "resourceClaimName": NAME, "resourceClaimTemplateName": NAME}, one_field("name"))
         ),
         "resources": Known({}, modelled="requests limits"),
         "restartPolicy": choice("Always", "OnFailure", "Never"),
@@ -196,7 +209,6 @@ POD_SPEC = Known(
         "cannot be false together with hostPID or hostIPC",
         lambda it: it.get("hostUsers") is False and (it.get("hostPID") or it.get("hostIPC")),
     ),
-    modelled="""affinity hostNetwork hostUsers runtimeClassName schedulerName schedulingGates schedulingGroup
-        tolerations topologySpreadConstraints""",
+    modelled="hostNetwork hostUsers schedulerName schedulingGroup tolerations",
 )
 TEMPLATE = Known({"metadata": METADATA, "spec": POD_SPEC})

@@ -6,7 +6,18 @@ from typing import Any
 from scheduler.manifests.apply.container_fields import COUNT, DNS_LABEL, choice
 from scheduler.manifests.apply.known_fields import Each, Known, one_field, rule
 from scheduler.manifests.apply.pod_fields import CLAIM_SPEC, METADATA, POD_SPEC, TEMPLATE
-from scheduler.manifests.checks import Check, Invalid, anything, boolean, integer, one_of, shown, spelled, text
+from scheduler.manifests.checks import (
+    Check,
+    Invalid,
+    anything,
+    boolean,
+    integer,
+    label_key,
+    one_of,
+    shown,
+    spelled,
+    text,
+)
 from scheduler.manifests.defaults import value_at
 
 _CRON_WORD = re.compile(r"@(yearly|annually|monthly|weekly|daily|midnight|hourly|every [0-9a-z.]+)")
@@ -55,13 +66,13 @@ def _strategy(other_type: str, amounts: str) -> Known:
 _FAILURE_RULE = Known(
     {
         "action": one_of("FailJob", "FailIndex", "Ignore", "Count"),
+        "onPodConditions": Each(Known({"type": label_key, "status": choice("True", "False", "Unknown")})),
         "onExitCodes": Known(
             {"containerName": text, "operator": one_of("In", "NotIn"), "values": anything},
             required=["operator", "values"],
         ),
     },
     one_field("action"),
-    modelled="onPodConditions",
     required=["action"],
 )
 _JOB = Known(
@@ -110,7 +121,8 @@ _JOB = Known(
 )
 _RETENTION = choice("Retain", "Delete")
 _CLAIM_TEMPLATE = Known(
-    {"metadata": METADATA, "spec": CLAIM_SPEC} | dict.fromkeys(("apiVersion", "kind", "status"), anything),
+    {"metadata": Known(METADATA.fields, required=["name"]), "spec": CLAIM_SPEC}
+    | dict.fromkeys(("apiVersion", "kind", "status"), anything),
     required=["spec"],
 )
 

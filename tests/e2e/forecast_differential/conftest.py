@@ -29,6 +29,12 @@ def shared_live(tmp_path_factory):
         yield started
 
 
+@pytest.fixture(scope="package")
+def definitions(shared_live):
+    """The API's schema."""
+    return shared_live.call("GET", "/openapi/v2")["definitions"]
+
+
 @pytest.fixture
 def live(shared_live):
     yield shared_live

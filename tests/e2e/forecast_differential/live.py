@@ -153,6 +153,14 @@ class LiveCluster:
         pod = {"metadata": {"name": "probe"}, "spec": spec | {"volumes": spec.get("volumes", []) + claims}}
         return self._is_accepted(f"/api/v1/namespaces/{controller['metadata']['namespace']}/pods?dryRun=All", pod)
 
+    def why_invalid(self, manifest):
+        """Empty if the API server would create it."""
+        try:
+            self.call("POST", f"{o.collection(manifest)}?dryRun=All", manifest | {"metadata": {"name": "trial"}})
+        except Refused as refusal:
+            return refusal.message
+        return ""
+
     def settle(self, quiet=QUIET_SECONDS):
         """Wait until no controller, scheduler or kubelet has anything left that it can do."""
         deadline, began = time.monotonic() + PATIENCE, time.monotonic()

@@ -65,7 +65,7 @@ class Mutator:
     def _fields(self, resolved, value=()):
         if member := resolved.get("additionalProperties"):
             return dict.fromkeys([*KEYS[self._resolved(member)[1]], *value], member)
-        return {key: it for key, it in resolved.get("properties", {}).items() if key != "status"}
+        return resolved.get("properties", {})
 
     def _size(self, schema):
         """How many single values it can hold."""

@@ -3,8 +3,6 @@
 import json
 from random import Random
 
-import pytest
-
 from scheduler.kube.api import Refused
 from scheduler.model.errors import UserError
 from tests.e2e.forecast_differential import objects as o
@@ -19,20 +17,6 @@ TRIES = 40
 named = []
 
 
-@pytest.fixture(scope="module")
-def definitions(shared_live):
-    return shared_live.call("GET", "/openapi/v2")["definitions"]
-
-
-def is_valid(live, manifest):
-    """Whether the server would create it."""
-    try:
-        live.call("POST", f"{o.collection(manifest)}?dryRun=All", manifest | {"metadata": {"name": "trial"}})
-    except Refused:
-        return False
-    return True
-
-
 def can_be_followed(manifest):
     """The judge tells whose a pod is by this label."""
     spec = manifest["spec"]
@@ -43,7 +27,7 @@ def can_be_followed(manifest):
 
 def valid_mutation(live, mutator, manifest):
     candidates = (mutator.mutated(manifest) for _ in range(TRIES))
-    return next((it for it in candidates if is_valid(live, it) and can_be_followed(it)), manifest)
+    return next((it for it in candidates if not live.why_invalid(it) and can_be_followed(it)), manifest)
 
 
 def edit_as_another(live, mutator, rng, manifest):
