@@ -46,7 +46,7 @@ def explain(
             raise
         return
     if query.targets and not len(query.cluster.nodes) and not sources.credentials:
-        render.warn("the files hold no node: add `kubectl get nodes,pods -A -o json` as a file, or --live")
+        render.warn("the files hold no node: add the file from `podberth snapshot`, or --live")
     if output is options.Format.JSON:
         _print_json(query)
     else:

@@ -11,7 +11,7 @@ from scheduler.commands.documents import (
     held_pods,
     pod_names,
 )
-from scheduler.commands.plan_review import all_findings
+from scheduler.commands.plan_review import Locator, other_harms
 from scheduler.forecast.autoscalers import Autoscaler
 from scheduler.forecast.change import Change
 from scheduler.forecast.forecaster import Forecaster
@@ -26,7 +26,6 @@ from scheduler.forecast.result import (
     PodImpact,
     Unchecked,
 )
-from scheduler.manifests.documents import Location
 from scheduler.model.errors import UserError
 from scheduler.model.labels import EVERYTHING, Selector
 from scheduler.model.node import Node
@@ -110,6 +109,7 @@ class PlanDocument(Document):
     chance: list[Chance]
     warnings: Sequence[str]
     changes: list[_Edit]
+    other_harms: list[_Finding]
 
 
 def chosen_nodes(forecaster: Forecaster, names: Sequence[str], selector: Selector = EVERYTHING) -> list[Node]:
@@ -174,8 +174,13 @@ def _some(names: Sequence[str]) -> str:
 
 
 def plan_document(forecast: Forecast, warnings: Sequence[str] = (), release: Release | None = None) -> PlanDocument:
-    edits = release.edits if release else []
-    located = all_findings(forecast, release) if release and edits else [(it, Location()) for it in forecast.findings]
+    release = release or Release()
+    locate = Locator(forecast, release)
+
+    def finding(it: Harm | Caution) -> _Finding:
+        key = it.workload
+        return _Finding(key.namespace, str(key), it.kind, isinstance(it, Harm), it.count, it.message, *locate(key))
+
     return PlanDocument(
         verdict(forecast),
         tally(forecast.harms),
@@ -192,14 +197,12 @@ def plan_document(forecast: Forecast, warnings: Sequence[str] = (), release: Rel
         forecast.unmade_claims,
         pod_names(forecast.lost),
         list(map(_placement, forecast.placements)),
-        [
-            _Finding(it.workload.namespace, str(it.workload), it.kind, isinstance(it, Harm), it.count, it.message, *at)
-            for it, at in located
-        ],
+        list(map(finding, forecast.findings)),
         forecast.unchecked,
         forecast.chance,
         warnings,
-        [_Edit(action, it.kind, it.namespace, it.name, fields, *it.location) for action, it, fields in edits],
+        [_Edit(action, it.kind, it.namespace, it.name, fields, *it.location) for action, it, fields in release.edits],
+        list(map(finding, other_harms(forecast))),
     )
 
 

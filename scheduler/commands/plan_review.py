@@ -1,11 +1,10 @@
 """Ties what a plan finds to the manifests: each harm and warning, with the file and line that it comes of."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
 
 from scheduler.commands.review import Level, Remark, Review, Section
 from scheduler.forecast.autoscalers import AUTOSCALER, Autoscaler
-from scheduler.forecast.harms import Caution, Harm, describe
+from scheduler.forecast.harms import Harm, describe
 from scheduler.forecast.result import Forecast
 from scheduler.manifests.documents import Location
 from scheduler.snapshot.applying import key_of
@@ -32,30 +31,24 @@ class Locator:
         return next((self._places[it] for it in candidates if it in self._places), Location())
 
 
-class Located(NamedTuple):
-    finding: Harm | Caution
-    location: Location
-
-
-def all_findings(forecast: Forecast, release: Release) -> list[Located]:
-    """`Forecast.findings`, after the other harms: one of those for each workload and kind."""
+def other_harms(forecast: Forecast) -> list[Harm]:
+    """Those that are not among its findings, as one for each workload and kind."""
     listed, rest = set(map(id, forecast.findings)), dict[tuple[WorkloadKey, str], Harm]()
     for harm in (it for it in (*forecast.harms, *forecast.accepted) if id(it) not in listed):
         first = rest.get(key := (harm.workload, harm.kind))
         rest[key] = Harm(harm.kind, harm.workload, (first or harm).message, harm.count + (first.count if first else 0))
-    locate = Locator(forecast, release)
-    return [Located(it, locate(it.workload)) for it in (*rest.values(), *forecast.findings)]
+    return list(rest.values())
 
 
 def plan_review(forecast: Forecast, release: Release, verdict: str, *, strict: bool) -> Review:
-    harmful = {harm.kind for harm in forecast.harms}
+    harmful, locate = {harm.kind for harm in forecast.harms}, Locator(forecast, release)
     harms, accepted, warnings = list[Remark](), list[Remark](), list[Remark]()
-    for finding, location in all_findings(forecast, release):
+    for finding in (*other_harms(forecast), *forecast.findings):
         message, level, group = finding.message, Level.WARNING, warnings
         if isinstance(finding, Harm):
             message = f"{describe({finding.kind: finding.count})}: {message}"
             level, group = (Level.ERROR, harms) if finding.kind in harmful else (Level.NOTE, accepted)
-        group.append(Remark(level, finding.kind, _subject(finding.workload), message, location))
+        group.append(Remark(level, finding.kind, _subject(finding.workload), message, locate(finding.workload)))
     first = release.edits[0].item.location if release.edits else Location()
     unchecked = [
         Remark(

@@ -107,6 +107,8 @@ class Leader(Struct, frozen=True, rename="camel", omit_defaults=True):
     respect_pdb: bool = False
     brake_nodes: int = 0
     evict_rate: float | None = None
+    preempt: str = "own"
+    configured: bool = False  # Whether it has profiles of its own.
 
     def evicts(self, pod: Pod) -> bool:
         return self.evict.deletes and self.evict.covers(pod, self.scheduler_names, self.namespace)

@@ -1,20 +1,22 @@
-"""How the cluster's own podberth is run, by its Deployment's flags and its ConfigMap."""
+"""How the cluster's own podberth is run, by its Deployment's flags and its ConfigMap, or else by its Lease."""
 
 import argparse
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 from urllib.parse import quote
 
 import msgspec
 
-from scheduler.manifests.config import parse_config, read_config
+from scheduler.eviction.holds import HoldState
+from scheduler.manifests.config import DEFAULT_NAME, parse_config
 from scheduler.manifests.defaults import Document, value_at
 from scheduler.manifests.documents import Item, blaming
 from scheduler.model.errors import UserError
+from scheduler.model.lease import Lease
 from scheduler.placement.preemption.victims import Preempt
-from scheduler.placement.profile import Profile
+from scheduler.placement.profile import DEFAULT_PROFILE, Profile
 from scheduler.placement.schedulers import Schedulers
 from scheduler.snapshot.sources import Sources
 from scheduler.snapshot.stored import stored_workloads
@@ -33,10 +35,10 @@ class GivenSchedulers(Schedulers):
 
 class Installed(NamedTuple):
     namespace: str
-    scheduler_name: str | None
+    names: Sequence[str]  # Empty if its configuration gives them.
     preempt: str | None
     config: str | None  # The path in its container,
-    config_map: tuple[str, str] | None  # and the name and key of the ConfigMap that is mounted there.
+    config_map: tuple[str, str] | None = None  # and the name and key of the ConfigMap that is mounted there.
 
     @property
     def config_map_path(self) -> str:
@@ -45,17 +47,29 @@ class Installed(NamedTuple):
 
 
 def as_installed(given: Schedulers, sources: Sources) -> Schedulers:
-    if not isinstance(given, GivenSchedulers) or not (found := list(installations(stored_workloads(sources)))):
+    if not isinstance(given, GivenSchedulers):
+        return given
+    if not (found := list(installations(stored_workloads(sources))) or list(_leaders(sources))):
         return given
     profiles: dict[str, Profile] = {}
     for installed in () if given.has_profiles else found:
         try:
             profiles |= _profiles(installed, sources)
         except UserError as fault:
-            given.warn(f"the profiles of the podberth in {installed.namespace} are not used: {fault}; give --config")
-            sources.gaps["profiles"] = f"the profiles of the podberth in {installed.namespace}: {fault}"
+            gap = f"the profiles of the podberth in {installed.namespace}, since {fault}"
+            given.warn(f"not using {gap}; give --config")
+            sources.gaps["profiles"] = gap
+            profiles |= dict.fromkeys(installed.names or given.profiles, DEFAULT_PROFILE)
     preempt = next((it for it in Preempt if it == found[0].preempt and not given.has_preempt), given.preempt)
     return Schedulers(profiles or given.profiles, preempt, found[0].namespace)
+
+
+def _leaders(sources: Sources) -> Iterator[Installed]:
+    """For a podberth that runs outside the cluster."""
+    now = sources.moment.api_now if sources.credentials else 0
+    for lease in sources.merged.state:
+        if isinstance(lease, Lease) and lease.held_until > now and (it := HoldState.read(lease.annotations).leader):
+            yield Installed(it.namespace, it.scheduler_names, it.preempt, "its --config" * it.configured)
 
 
 def installations(workloads: Iterable[Item]) -> Iterator[Installed]:
@@ -70,7 +84,8 @@ def installations(workloads: Iterable[Item]) -> Iterator[Installed]:
                 if "run" in (words := [*container.get("command", ()), *container.get("args", ())]):
                     flags = parser.parse_known_args(words)[0]
                     mounted = _config_map(spec, container, flags.config or "")
-                    yield Installed(item.namespace, flags.scheduler_name, flags.preempt, flags.config, mounted)
+                    names = [flags.scheduler_name] if flags.scheduler_name else []
+                    yield Installed(item.namespace, names, flags.preempt, flags.config, mounted)
 
 
 def _config_map(spec: Document, container: Document, path: str) -> tuple[str, str] | None:
@@ -82,13 +97,13 @@ def _config_map(spec: Document, container: Document, path: str) -> tuple[str, st
 
 def _profiles(installed: Installed, sources: Sources) -> dict[str, Profile]:
     if not installed.config:
-        return dict(read_config(None, installed.scheduler_name).profiles)
+        return dict.fromkeys(installed.names or [DEFAULT_NAME], DEFAULT_PROFILE)
     if not installed.config_map:
-        raise UserError(f"{installed.config} is not from a ConfigMap")
+        raise UserError(f"{installed.config} is not in a ConfigMap")
     name, key = installed.config_map
     in_files = sources.manifests.skipped if sources.manifests else ()
     texts = [it.text for it in in_files if it.stored and it.identity == ("", "ConfigMap", installed.namespace, name)]
     text = sources.fetch([installed.config_map_path])[0] or next(iter(texts), b"{}")
     if not isinstance(config := (msgspec.json.decode(text).get("data") or {}).get(key), str):
         raise UserError(f"its ConfigMap {name} cannot be read")
-    return dict(parse_config(f"ConfigMap {name}", config.encode(), installed.scheduler_name).profiles)
+    return dict(parse_config(f"ConfigMap {name}", config.encode(), next(iter(installed.names), None)).profiles)

@@ -24,6 +24,7 @@ from scheduler.eviction.holds import (
 )
 from scheduler.kube.api import Api, KubeError
 from scheduler.model.lease import LEASE, Lease
+from scheduler.placement.profile import DEFAULT_PROFILE
 from scheduler.service.context import Context
 from scheduler.service.fresh_reads import FreshReads
 
@@ -140,6 +141,8 @@ class Holds:
             settings.respect_pdb,
             self.brake_limit,
             None if settings.evict_rate == math.inf else settings.evict_rate,
+            settings.preempt.value,
+            any(profile is not DEFAULT_PROFILE for profile in settings.profiles.values()),
         )
         annotations = self._annotations | {LEADER: encode(leader)}
         if not self.state.brake.engaged and (brake := self._next_brake()) != self.state.brake:

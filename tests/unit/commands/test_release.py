@@ -285,3 +285,28 @@ def test_a_cluster_info_dump_is_read(command, tmp_path):
 def test_lint_finds_a_budget_that_never_allows_an_eviction(command, limit, others, is_found):
     result = command("lint", "-o", "json", files=[[budget("web", **limit), *others]])
     assert [it["check"] for it in json.loads(result.stdout)["findings"]] == ["blocking-budget"] * is_found
+
+
+def test_a_snapshot_of_the_first_format_tells_its_version_and_its_gaps(plan):
+    head = {"apiVersion": "podberth/v1", "kind": "Snapshot", "kubeVersion": "1.34", "missing": ["ResourceQuota"]}
+    head["gaps"] = {"ResourceQuota": "you may not list resourcequotas"}
+    typed, saved = web(), web()
+    typed["spec"]["template"]["spec"]["containers"][0]["args"] = ["secret"]
+    saved["spec"]["template"]["spec"]["containers"][0]["args"] = ["hidden:52e3"]
+    found = plan([head, *state_of(applied(saved))], typed, build.deployment("new", 1, serviceAccountName="absent"))
+    assert ([it["name"] for it in found["changes"]], found["harms"]) == (["new"], {"neverCreated": 1})
+    assert [it["name"] for it in found["unchecked"]] == ["ResourceQuota"]
+
+
+def test_a_podberth_outside_the_cluster_tells_by_its_lease_whom_it_preempts(plan):
+    leader = {"identity": "a", "evict": "own", "schedulerNames": ["podberth"], "namespace": "default", "preempt": "all"}
+    lease = {
+        "apiVersion": "coordination.k8s.io/v1",
+        "kind": "Lease",
+        "spec": {"holderIdentity": "a", "renewTime": "2020-01-01T00:00:00Z"},
+    }
+    lease["metadata"] = {"name": "podberth", "annotations": {"podberth/leader": json.dumps(leader)}}
+    state = [stored(lease), *state_of(web(cpu="3", schedulerName="default-scheduler"))]
+    urgent = build.pod("urgent", cpu="2", priorityClassName="system-node-critical")
+    assert "preempted" in plan(state, urgent)["harms"]
+    assert "preempted" not in plan(state, urgent, flags=("--preempt", "own"))["harms"]

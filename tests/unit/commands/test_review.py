@@ -35,7 +35,7 @@ def test_each_format_has_the_file_the_line_and_helms_source(command, rendered, n
         assert result.exit_code == 1
         return result.stdout
 
-    [finding] = json.loads(shown("json"))["findings"]
+    [finding] = json.loads(shown("json"))["findings" if name == "lint" else "otherHarms"]
     assert (finding["file"], finding["line"], finding["source"]) == (rendered, 6, "shop/large.yaml")
     assert "a,b.yaml:6 (shop/large.yaml)" in shown("table")
     assert "a,b.yaml:6 (shop/large.yaml)" in shown("markdown").partition("<details>")[0]
@@ -63,7 +63,7 @@ def test_a_victim_is_put_at_the_manifest_that_preempts_it(command, tmp_path):
     found = json.loads(
         command("plan", "-f", path, "-o", "json", files=[[*NODES, build.pod("low", nodeName="n1")]]).stdout
     )
-    assert {it["line"] for it in found["findings"]} == {found["changes"][1]["line"]}
+    assert {it["line"] for it in found["otherHarms"]} == {found["changes"][1]["line"]}
 
 
 def test_names_and_messages_stay_text(command):

@@ -70,6 +70,7 @@ ARGUMENTS = {
     "evictions": [*READING, "-w", "--watch"],
     "nodes": [*READING, "--live", "n1 n2", "--by zone"],
     "lint": [*READING, "--live", "a.yaml b.yaml", "--scheduler-name a --scheduler-name b"],
+    "snapshot": ["--kubeconfig k", "--context c"],
     "doctor": [*CLUSTER, "--scheduler-name s", "--service-account team/name"],
     "demo": ["--kube-version 1.33"],
     "sandbox": [

@@ -99,6 +99,14 @@ def test_rebalance_gets_its_arguments_and_may_only_read_and_evict():
     assert {one for one in role if one.verb != "get"} == {*lists, *writes}
 
 
+def test_the_reader_may_read_what_a_forecast_reads_and_nothing_else():
+    rendered = objects({"reader": {"enabled": True, "subjects": [{"kind": "Group", "name": "ci"}]}})
+    reads = {Permission(verb, kind.group, kind.resource) for kind in FORECAST_KINDS for verb in ("get", "list")}
+    own_config = Permission("get", "", "configmaps", "", "podberth")
+    assert granted([only(rendered, "ClusterRole", "podberth-reader")]) == {*reads, own_config}
+    assert only(rendered, "ClusterRoleBinding", "podberth-reader")["subjects"] == [{"kind": "Group", "name": "ci"}]
+
+
 def test_podberth_run_accepts_every_argument():
     parsed = parse_arguments(pod_spec(objects(EVERYTHING)))
     assert (parsed["evict_rate"], parsed["pdb_max_wait"], parsed["respect_pdb"]) == (0.5, 600, True)

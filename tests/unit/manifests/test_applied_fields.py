@@ -21,11 +21,13 @@ NAMED = {
         namespace ownerReferences resourceVersion selfLink uid""",
     "V1PersistentVolumeClaimSpec": "dataSource dataSourceRef",
     "V1PodSecurityContext": "seLinuxChangePolicy sysctls windowsOptions",
-    "V1PodSpec": "ephemeralContainers evictionResponders hostnameOverride os overhead preemptionPolicy priority readinessGates",
+    "V1PodSpec": """ephemeralContainers evictionResponders hostnameOverride os overhead preemptionPolicy priority
+        readinessGates""",
     "V1ResourceRequirements": "claims",
     "V1SecurityContext": "windowsOptions",
     "V1Volume": """awsElasticBlockStore azureDisk azureFile cephfs cinder csi fc flexVolume flocker gcePersistentDisk
-        gitRepo glusterfs image iscsi photonPersistentDisk portworxVolume quobyte rbd scaleIO storageos vsphereVolume""",
+        gitRepo glusterfs image iscsi photonPersistentDisk portworxVolume quobyte rbd scaleIO storageos
+        vsphereVolume""",
     "V1VolumeMount": "recursiveReadOnly",
     "V1VolumeProjection": "clusterTrustBundle podCertificate",
 }
