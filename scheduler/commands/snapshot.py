@@ -8,6 +8,7 @@ from typing import Any
 import msgspec
 from msgspec import Raw, Struct
 
+from scheduler.eviction.holds import api_time
 from scheduler.forecast.kinds import FORECAST_KINDS
 from scheduler.manifests.defaults import Document, value_at
 from scheduler.manifests.documents import split
@@ -45,7 +46,12 @@ def saved_lines(sources: Sources) -> Iterator[bytes]:
     objects = [it for it in sources.listed if isinstance(it, _Hidden) and it.text]
     deployments = (item for it in objects if it.kind == "Deployment" for item in split("the cluster", it.text, print))
     paths = [it.config_map_path for it in installations(deployments) if it.config_map]
-    saved = Saved(show_version(sources.kube_version), [kind.name for kind in sources.missing], sources.gaps)
+    saved = Saved(
+        show_version(sources.kube_version),
+        api_time(sources.moment.api_now),
+        [kind.name for kind in sources.missing],
+        sources.gaps,
+    )
     head = dict(zip(("apiVersion", "kind"), SAVED_TYPE, strict=True)) | msgspec.to_builtins(saved)
     yield b'{"apiVersion":"v1","kind":"List","items":[\n' + msgspec.json.encode(head)
     yield from (b",\n" + _configuration(text) for text in sources.fetch(paths) if text)

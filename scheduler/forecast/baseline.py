@@ -34,7 +34,6 @@ class Baseline:
         schedulers: Schedulers,
         moment: Moment,
         *,
-        is_live: bool,
         is_whole: bool,
         limited_namespaces: Collection[str],
         references: References,
@@ -47,7 +46,7 @@ class Baseline:
         pods = [*cluster.placed.values(), *cluster.unbound.values()]
         self.index = WorkloadIndex(pods, workloads)
         self.scheduler_names = SchedulerNames(
-            cluster, schedulers.names, self.index.running_names(), self.now.timestamp() if is_live else None
+            cluster, schedulers.names, self.index.running_names(), self.now.timestamp() if is_whole else None
         )
         self.backlog = Backlog(cluster, schedulers, self.is_served)
         self.pods_created = 0  # For their UIDs.

@@ -44,6 +44,11 @@ class Admission:
             case LimitRange():
                 self._ranges.setdefault(record.namespace, {})[record.name] = record
 
+    @property
+    def default_priority(self) -> PriorityClass | None:
+        defaults = (item for item in self._priorities.values() if item.global_default)
+        return min(defaults, key=lambda item: item.value, default=None)
+
     def admit(self, pod: Document, warn: Callable[[str], None]) -> None:
         """Changes the pod, whose fields must have been checked. A refusal names a field under its spec."""
         metadata, spec = pod["metadata"], pod["spec"]
@@ -75,8 +80,7 @@ class Admission:
         if name := spec.get("priorityClassName"):
             found = self._priorities.get(name)
         else:
-            defaults = (item for item in self._priorities.values() if item.global_default)
-            found = min(defaults, key=lambda item: item.value, default=_NO_CLASS)
+            found = self.default_priority or _NO_CLASS
         if found is None and "priority" not in spec:
             warn(f"PriorityClass {str(name)[:253]} was not found, so the priority is taken as 0")
         if found is None or (found is _NO_CLASS and "priority" in spec):

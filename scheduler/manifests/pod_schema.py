@@ -223,7 +223,7 @@ POD_SPEC = fields(
         "containers": list_of(_container(text)),
         "initContainers": list_of(_container(one_of("Always", "Never", "OnFailure"))),
         "resources": _resources(_pod_level_name),
-        "overhead": map_of(quantity),
+        "overhead": map_of(quantity, _resource_name),
         "tolerations": TOLERATIONS,
         "nodeSelector": LABELS,
         "affinity": fields(

@@ -1,6 +1,7 @@
 """What applying one manifest makes of its stored object, and what of that is harm or is not checked."""
 
 from dataclasses import dataclass, field
+from operator import eq
 from typing import Any
 
 import msgspec
@@ -14,7 +15,7 @@ from scheduler.manifests.apply.canonical import Path, canonical, changed_paths
 from scheduler.manifests.apply.hooks import is_forced
 from scheduler.manifests.apply.known_fields import unknown_part
 from scheduler.manifests.apply.merging import Update, update
-from scheduler.manifests.apply.refusals import why_immutable, why_invalid
+from scheduler.manifests.apply.refusals import why_immutable, why_invalid, why_no_patch
 from scheduler.manifests.apply.workload_fields import SPECS
 from scheduler.manifests.defaults import Document, value_at
 from scheduler.manifests.documents import Item, blaming
@@ -26,6 +27,7 @@ from scheduler.snapshot.sources import Sources
 from scheduler.snapshot.stored import is_workload
 from scheduler.workloads.fields import MAX_UNAVAILABLE_SINCE
 from scheduler.workloads.owners import SCALABLE, WorkloadKey
+from scheduler.workloads.template_changes import canonical_template
 from scheduler.workloads.workload import Workload
 
 LIMIT_KINDS: dict[str, Kind[Any]] = {kind.name: kind for kind in (BUDGET, QUOTA, AUTOSCALER)}
@@ -116,11 +118,11 @@ class Applying:
         likeness = bytes(item.text).replace(item.name.encode(), b"", 1) if item.kind == "Pod" else b""
         if item.kind not in SPECS or likeness in self._sound_pods:
             return Applied()
-        document, applied = item.document(), Applied()
-        paths = changed_paths({}, canonical(body_of(document)))
-        _refuse(applied, item, why_invalid(item.kind, document))
-        _name_unknown_fields(applied, item, paths, {})
-        if likeness and not (applied.harms or applied.unchecked):
+        document = item.document()
+        if why := why_invalid(item.kind, document):
+            return Applied(harms=[Harm(HarmKind.REFUSED, key_of(item), why)])
+        applied = Applied(unchecked=_unknown_fields(item, changed_paths({}, canonical(body_of(document))), {}))
+        if likeness and not applied.unchecked:
             self._sound_pods.add(likeness)
         return applied
 
@@ -128,47 +130,57 @@ class Applying:
         live = stored.document()
         is_merged = is_workload(item) or item.kind in LIMIT_KINDS
         result = self._merge(item, live, removes=is_merged)
-        applied = Applied(bool(result.paths or result.conflicts), list(dict.fromkeys(map(_word, result.paths))))
-        if result.uncertain:
-            names = ", ".join(dict.fromkeys(map(_word, result.uncertain)))
-            message = f"whether {key_of(item)} keeps its {names}: {result.doubt}. --base settles it"
-            applied.unchecked.append(Unchecked("applier", _name(item), message, *item.location))
-        spec = result.body.get("spec", {})
-        if workload and item.kind in SCALABLE:
-            spec.setdefault("replicas", 1)
-        text = msgspec.json.encode(
-            {"apiVersion": item.api_version, "metadata": item.document()["metadata"]} | result.body
-        )
-        merged = msgspec.structs.replace(item, text=msgspec.Raw(text))
+        merged = _with_body(item, result.body)
+        no_patch = ""
+        if workload and not result.is_server_side:
+            specs = (value_at(it, f"{workload.template_path}.spec") or {} for it in (live, workload.document))
+            no_patch = why_no_patch(*specs)
+        applied = Applied(bool(result.paths or result.conflicts or no_patch), _words(result.paths))
         applied.workload = workload and self._manifests.workload(merged)
+        if result.uncertain and not (workload and self._is_of_no_consequence(item, stored, result)):
+            names = ", ".join(_words(result.uncertain))
+            message = f"whether {key_of(item)} keeps its {names}: {result.doubt}. --base settles it"
+            applied.unchecked.append(Unchecked("applier", f"{item.namespace}/{key_of(item)}", message, *item.location))
         if not applied.is_changed:
             return applied
-        immutable = why_immutable(item.kind, live, spec, result.paths)
+        document = merged.document()
+        immutable = why_immutable(item.kind, live, document.get("spec", {}), result.paths)
         if immutable and workload and item.kind == "Job" and is_forced(item):
             workload.is_recreated = True
             return self._create(item)
-        document = merged.document()
         invalid = why_invalid(item.kind, document) if is_merged else ""
         if invalid and invalid == why_invalid(item.kind, live):  # The server has taken that before.
             invalid = ""
-        _refuse(applied, item, self._why_in_conflict(result) or immutable or invalid or _why_no_pod(applied.workload))
-        if applied.is_refused:
-            applied.workload = None
-            return applied
+        if why := no_patch or self._why_in_conflict(result) or immutable or invalid or _why_no_pod(applied.workload):
+            return Applied(True, applied.fields, harms=[Harm(HarmKind.REFUSED, key_of(item), why)])
+
         # A field that stays is of no concern if pods have been made with it.
-        is_untried = workload and not any(
-            value_at(live, f"status.{name}") for name in _SIGNS_OF_PODS.get(item.kind, ("updatedReplicas",))
-        )
+        signs = _SIGNS_OF_PODS.get(item.kind, ("updatedReplicas",))
+        is_untried = workload and not any(value_at(live, f"status.{name}") for name in signs)
         untried = [it for it in changed_paths({}, canonical(result.body)) if "template" in it] if is_untried else []
-        _name_unknown_fields(applied, item, result.paths + untried, live)
+        applied.unchecked += _unknown_fields(item, result.paths + untried, live)
         had = value_at(live, "spec.replicas") or 1
-        if workload and workload.fields.spec.replicas is None and had > spec.get("replicas", had):
+        if workload and workload.fields.spec.replicas is None and had > document["spec"].get("replicas", had):
             message = f"the manifest no longer has replicas, so the server sets 1, and {had - 1:,} of {had:,} pods go"
             applied.harms.append(Harm(HarmKind.DROPPED_REPLICAS, workload.key, message))
         if item.kind in LIMIT_KINDS:
             used = {name: it for name, it in (value_at(live, "status.used") or {}).items() if not is_counted(name)}
             applied.record = LIMIT_KINDS[item.kind].convert(document | ({"status": {"used": used}} if used else {}))
         return applied
+
+    def _is_of_no_consequence(self, item: Item, stored: Item, result: Update) -> bool:
+        """Whether the forecast is the same with the uncertain fields as without them."""
+        present = canonical_template(self._manifests.workload(stored))
+
+        def outline(body: Document) -> object:
+            workload = self._manifests.workload(_with_body(item, body))
+            pod, labels = workload.pod(), value_at(workload.document, f"{workload.template_path}.metadata.labels")
+            return workload.fields.spec, pod.shape, pod.claims, labels, canonical_template(workload) == present
+
+        try:
+            return not _unknown_fields(item, result.uncertain, {}) and eq(*map(outline, result.bounds))
+        except UserError:
+            return False
 
     def _merge(self, item: Item, live: Document, *, removes: bool = True) -> Update:
         base = self._manifests.base.get(item.identity)
@@ -188,8 +200,11 @@ class Applying:
         return f"{'.'.join(path)} is owned by {manager}: a server-side apply changes it only with --force-conflicts"
 
 
-def _refuse(applied: Applied, item: Item, why: str) -> None:
-    applied.harms += [Harm(HarmKind.REFUSED, key_of(item), why)] if why else []
+def _with_body(item: Item, body: Document) -> Item:
+    if item.kind in SCALABLE:  # The default is spelled out: to a controller, no number means the present one.
+        body = body | {"spec": {"replicas": 1} | body["spec"]}
+    text = msgspec.json.encode({"apiVersion": item.api_version, "metadata": item.document()["metadata"]} | body)
+    return msgspec.structs.replace(item, text=msgspec.Raw(text))
 
 
 def _why_no_pod(workload: Workload | None) -> str:
@@ -202,21 +217,23 @@ def _why_no_pod(workload: Workload | None) -> str:
     return ""
 
 
-def _name_unknown_fields(applied: Applied, item: Item, paths: list[Path], live: Document) -> None:
+def _unknown_fields(item: Item, paths: list[Path], live: Document) -> list[Unchecked]:
     unknown = [unknown_part(SPECS[item.kind], path[1:]) for path in paths if path[0] == "spec" and item.kind in SPECS]
     unknown += [path[1:2] for path in paths if live and path[:2] == ("spec", _UNKNOWN_IN_UPDATES.get(item.kind))]
     if item.kind == QUOTA.name:
         used = value_at(live, "status.used") or {}
         limits = (path[1:] for path in paths if path[:2] == ("spec", "hard") and len(path) == 3)
         unknown += [path for path in limits if not (is_counted(path[1]) or path[1] in used)]
-    for path in dict.fromkeys(filter(None, unknown)):
-        message = f"spec.{'.'.join(path)} of {key_of(item)}, a field whose effect is not modelled"
-        applied.unchecked.append(Unchecked("field", f"{key_of(item)} {path[-1]}", message, *item.location))
+    return [
+        Unchecked(
+            "field",
+            f"{key_of(item)} {path[-1]}",
+            f"spec.{'.'.join(path)} of {key_of(item)}, a field whose effect is not modelled",
+            *item.location,
+        )
+        for path in dict.fromkeys(filter(None, unknown))
+    ]
 
 
-def _word(path: Path) -> str:
-    return next((key for key in path if key not in _WRAPPERS), path[-1])
-
-
-def _name(item: Item) -> str:
-    return f"{item.namespace}/{key_of(item)}"
+def _words(paths: list[Path]) -> list[str]:
+    return list(dict.fromkeys(next((key for key in path if key not in _WRAPPERS), path[-1]) for path in paths))

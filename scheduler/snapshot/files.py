@@ -173,7 +173,7 @@ class _Loader:
                         raise UserError(f"{item}: metadata.name: is required")
                     item.name = f"{item.generate_name}{len(items):05}"
                 key = Key(item.kind, item.namespace, item.name)
-                earlier, items[key] = items.get(key), item
+                earlier, items[key] = items.pop(key, None), item
             if earlier and earlier.stored and not item.stored:
                 self._found.replaced[item.identity] = earlier
 

@@ -45,7 +45,6 @@ def load_forecaster(sources: Sources, schedulers: Schedulers, accepted: Accepted
             list(map(manifests.workload, stored_workloads(sources))),
             as_installed(schedulers, sources),
             sources.moment,
-            is_live=sources.credentials is not None,
             is_whole=sources.is_whole,
             limited_namespaces=limited | {key.namespace for key in manifests.items if key.kind == "LimitRange"},
             references=_references(sources, manifests),
@@ -65,7 +64,8 @@ def _references(sources: Sources, manifests: Manifests) -> References:
     existing = {(kinds[type(it)], getattr(it, "namespace", ""), it.name) for it in listed}
     existing |= {key for key in manifests.items if key.kind in kinds.values()} - sources.release.omitted
     existing |= {it[1:] for it in manifests.replaced}
-    return References(existing - sources.release.deleted, set(kinds.values()) - sources.gaps.keys())
+    complete = set(kinds.values()) - sources.gaps.keys()
+    return References(existing - sources.release.deleted, complete, manifests.admission.default_priority is not None)
 
 
 def _unchecked(sources: Sources, manifests: Manifests) -> Iterator[Unchecked]:

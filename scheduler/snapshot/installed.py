@@ -66,7 +66,7 @@ def as_installed(given: Schedulers, sources: Sources) -> Schedulers:
 
 def _leaders(sources: Sources) -> Iterator[Installed]:
     """For a podberth that runs outside the cluster."""
-    now = sources.moment.api_now if sources.credentials else 0
+    now = sources.moment.api_now if sources.is_whole else 0
     for lease in sources.merged.state:
         if isinstance(lease, Lease) and lease.held_until > now and (it := HoldState.read(lease.annotations).leader):
             yield Installed(it.namespace, it.scheduler_names, it.preempt, "its --config" * it.configured)

@@ -174,6 +174,7 @@ def _load_into(sources: Sources, inputs: Inputs, kinds: Iterable[Kind[Any]], say
     sources.warnings += sources.manifests.warnings
     if (saved := sources.manifests.saved) and not sources.credentials:
         sources.kube_version, sources.gaps = parse_version(saved.kube_version), saved.gaps
+        sources.moment = Moment(sources.moment.now, sources.moment.now - saved.saved_at.timestamp())
         sources.missing = [kind for kind in kinds if kind.name in saved.missing]
         sources.warnings += [f"when the cluster was saved: {why}" for why in saved.gaps.values()]
 

@@ -8,7 +8,7 @@ import msgspec
 from msgspec import field
 
 from scheduler.model.kinds import without_nulls
-from scheduler.model.wire import Condition, OwnerReference, Wire
+from scheduler.model.wire import Amounts, Condition, OwnerReference, Wire
 
 MAX_UNAVAILABLE_SINCE = (1, 37)  # The release from which a StatefulSet has it by default.
 
@@ -40,6 +40,10 @@ class TemplateSpec(Wire):
     service_account_name: str = ""
     priority_class_name: str = ""
     runtime_class_name: str = ""
+    # Admission fills these in from the classes.
+    priority: int = 0
+    preemption_policy: str = "PreemptLowerPriority"
+    overhead: Amounts = field(default_factory=dict)
 
 
 class Template(Wire):

@@ -51,6 +51,14 @@ def test_a_snapshot_holds_no_secret_and_gives_the_answers_of_its_cluster(tmp_pat
         }
         kubectl("create", "namespace", "podberth")
         kubectl("apply", "-f", "-", stdin=render(values))
+        held = {"holderIdentity": "a", "leaseDurationSeconds": 15, "renewTime": "9000-01-01T00:00:00.000000Z"}
+        lease = {
+            "apiVersion": "coordination.k8s.io/v1",
+            "kind": "Lease",
+            "metadata": {"name": "podberth"},
+            "spec": held,
+        }
+        kubectl("apply", "-f", "-", stdin=json.dumps(lease))
         disks = storage.storage_class("disk") | {"parameters": {"key": SECRET}, "mountOptions": [f"password={SECRET}"]}
         kubectl(
             "apply", "-f", "-", stdin=yaml.dump_all([build.node("n0"), build.node("n1"), disks, with_secrets(SECRET)])

@@ -39,6 +39,7 @@ class References:
 
     existing: Collection[tuple[str, str, str]] = ()  # Kind, namespace and name.
     complete: Collection[str] = ()
+    has_default_priority: bool = False
 
     def why_refused(self, namespace: str, spec: TemplateSpec) -> str:
         for kind, scope, name in (
@@ -49,4 +50,9 @@ class References:
             is_missing = (kind, scope, name) not in self.existing and (kind, name) not in _BUILT_IN
             if name and kind in self.complete and is_missing:
                 return f"the {kind} {name} does not exist, so the API server refuses the pod"
+        is_classless = "PriorityClass" in self.complete and not (spec.priority_class_name or self.has_default_priority)
+        if is_classless and (spec.priority or spec.preemption_policy == "Never"):
+            return "only a PriorityClass may set priority and preemptionPolicy, so the API server refuses the pod"
+        if "RuntimeClass" in self.complete and spec.overhead and not spec.runtime_class_name:
+            return "only a RuntimeClass may set overhead, so the API server refuses the pod"
         return ""

@@ -65,7 +65,7 @@ _DEFAULTS: dict[str, dict[str, Any]] = {
     "resourceFieldRef": {"divisor": (0,)},
     "rules": {"scope": ("*",)},
     "serviceAccountToken": {"expirationSeconds": (3600,)},
-    "volumeClaimTemplates": {"apiVersion": ("v1",), "kind": ("PersistentVolumeClaim",), "status": ({},)},
+    "volumeClaimTemplates": {"status": ({},)},
     "status": {"phase": ("Pending",)},
 }
 # Any other empty map is stored, and can mean much: `namespaceSelector: {}` selects every namespace.
@@ -115,6 +115,8 @@ def _differences(old: Any, new: Any, path: Path) -> Iterator[Path]:
 
 
 def _is_unset(holder: str, key: str, value: Any) -> bool:
+    if holder == "volumeClaimTemplates" and key in ("apiVersion", "kind"):
+        return True
     if value is False:
         return key == "readOnly" and holder != "csi"
     if value == "":

@@ -17,7 +17,9 @@ class Update(NamedTuple):
     paths: list[Path]  # The fields that change.
     conflicts: list[tuple[str, Path]]  # The other managers whose fields it would change.
     uncertain: list[Path]  # The fields that may as well go as stay,
-    doubt: str  # and why.
+    doubt: str  # why,
+    bounds: list[Document]  # and the body with all of them and with none.
+    is_server_side: bool
 
 
 def update(stored: Document, manifest: Document, base: Document | None = None, *, removes: bool = True) -> Update:
@@ -27,13 +29,15 @@ def update(stored: Document, manifest: Document, base: Document | None = None, *
     if applier.doubt and not removes:
         applier = Applier(applier.bounds[0])
     body = _merged(live, wanted, applier.before, applier.others, "")
-    bounds = [canonical(_merged(live, wanted, before, None, "")) for before in applier.bounds]
+    bounds = [_merged(live, wanted, before, None, "") for before in applier.bounds]
     return Update(
         body,
         changed_paths(canonical(live), canonical(body)),
         [(manager, path) for manager, theirs in applier.objectors for path in _conflicts(wanted, theirs, ())],
-        changed_paths(*bounds) if bounds else [],
+        changed_paths(*map(canonical, bounds)) if bounds else [],
         applier.doubt,
+        bounds,
+        applier.others is not None,
     )
 
 

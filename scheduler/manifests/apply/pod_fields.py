@@ -50,14 +50,14 @@ _NOT_COPIED = """deletionGracePeriodSeconds deletionTimestamp generateName gener
     ownerReferences resourceVersion selfLink uid"""
 METADATA = Known(_METADATA | dict.fromkeys(_NOT_COPIED.split(), anything))
 CLAIM_SPEC = Known(
-    {"resources": Known({}, modelled="requests limits")},
+    {"resources": Known({}, modelled="requests limits"), "volumeAttributesClassName": NAME},
     rule("resources.requests.storage", "is required", lambda it: not value_at(it, "resources.requests.storage")),
     rule(
         "accessModes",
         "cannot hold ReadWriteOncePod together with another",
         lambda it: "ReadWriteOncePod" in it["accessModes"] and len(set(it["accessModes"])) > 1,
     ),
-    modelled="accessModes selector storageClassName volumeAttributesClassName volumeMode volumeName",
+    modelled="accessModes selector storageClassName volumeMode volumeName",
     required=["accessModes"],
 )
 
@@ -119,7 +119,7 @@ _VOLUME = Known(
         "projected": Known({"defaultMode": _MODE, "sources": Each(_PROJECTION)}),
         "secret": Known(_FILES | {"secretName": text}, required=["secretName"]),
     },
-    one_field("name", required=False),
+    one_field("name", "image", required=False),  # A server without the feature drops an image volume.
     modelled="persistentVolumeClaim",
 )
 _DNS = Known(
@@ -135,6 +135,7 @@ _SECURITY_CONTEXT = Known(
         **SECURITY,
         "fsGroup": COUNT,
         "fsGroupChangePolicy": one_of("OnRootMismatch", "Always"),
+        "seLinuxChangePolicy": one_of("MountOption", "Recursive"),
         "supplementalGroups": list_of(COUNT),
         "supplementalGroupsPolicy": one_of("Merge", "Strict"),
     }
@@ -158,11 +159,11 @@ def _containers_fit_the_pod(spec: Document) -> None:
             raise Invalid("must be NotRequired in a pod that never restarts", f"{path}.resizePolicy")
 
 
-def _selectors_are_valid(value: Any) -> None:
-    """For the rules of placement, whose other faults are found when they are read."""
+def check_selectors(value: Any) -> None:
+    """Of the label selectors within a value. Its other faults are found when it is read."""
     for key, inner in value.items() if type(value) is dict else enumerate(value) if type(value) is list else ():
         try:
-            _SELECTOR_PARTS.get(key, _selectors_are_valid)(inner)
+            _SELECTOR_PARTS.get(key, check_selectors)(inner)
         except Invalid as fault:
             raise fault.under(key if type(key) is str else f"[{key}]") from None
 
@@ -173,13 +174,14 @@ POD_SPEC = Known(
         **dict.fromkeys((*_SWITCHES, "shareProcessNamespace"), boolean),
         **dict.fromkeys(("hostname", "subdomain"), DNS_LABEL),
         **dict.fromkeys(("serviceAccount", "serviceAccountName", "priorityClassName", "nodeName"), NAME),
-        **dict.fromkeys(("affinity", "topologySpreadConstraints"), _selectors_are_valid),
+        **dict.fromkeys(("affinity", "topologySpreadConstraints"), check_selectors),
         "runtimeClassName": NAME,
         "schedulingGates": Each(Known({"name": label_key})),
         "activeDeadlineSeconds": integer(1),
         "containers": CONTAINERS,
         "dnsConfig": _DNS,
         "dnsPolicy": choice("ClusterFirst", "ClusterFirstWithHostNet", "Default", "None"),
+        "ephemeralContainers": rule("", "can only be added to a running pod", bool),
         "hostAliases": Each(Known({"ip": _address, "hostnames": list_of(NAME)}, required=["ip"])),
         "imagePullSecrets": Each(Known({"name": text})),
         "initContainers": INIT_CONTAINERS,
@@ -206,9 +208,9 @@ POD_SPEC = Known(
     ),
     rule(
         "hostUsers",
-        "cannot be false together with hostPID or hostIPC",
-        lambda it: it.get("hostUsers") is False and (it.get("hostPID") or it.get("hostIPC")),
+        "cannot be false together with hostPID, hostIPC or hostNetwork",
+        lambda it: it.get("hostUsers") is False and any(map(it.get, ("hostPID", "hostIPC", "hostNetwork"))),
     ),
-    modelled="hostNetwork hostUsers schedulerName schedulingGroup tolerations",
+    modelled="hostNetwork hostUsers overhead preemptionPolicy priority schedulerName schedulingGroup tolerations",
 )
 TEMPLATE = Known({"metadata": METADATA, "spec": POD_SPEC})

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from copy import deepcopy
 
 from scheduler.manifests.apply.canonical import Path
+from scheduler.manifests.apply.lists import MERGE_KEYS, is_keyed
 from scheduler.manifests.apply.workload_fields import SPECS
 from scheduler.manifests.checks import OBJECT_NAME, Invalid, shown
 from scheduler.manifests.defaults import Document, value_at
@@ -43,6 +44,14 @@ def why_immutable(kind: str, stored: Document, spec: Document, paths: Sequence[P
     changed = [path for path in changed if not any(_is_under(path, field) for field in mutable)]
     fields = [field for field in _IMMUTABLE.get(kind, ()) if any(_is_under(path, field) for path in changed)]
     return f"{' and '.join(fields)} cannot be changed" if fields else ""
+
+
+def why_no_patch(stored: Document, wanted: Document) -> str:
+    """For two pod specs: why kubectl and Helm cannot work out a client-side patch."""
+    for name in MERGE_KEYS.keys() & stored.keys() & wanted.keys():
+        if not (is_keyed(name, stored[name]) and is_keyed(name, wanted[name])):
+            return f"a member of {name} has no {MERGE_KEYS[name][0]}, so no patch can be made"
+    return ""
 
 
 def why_invalid(kind: str, document: Document) -> str:

@@ -5,6 +5,7 @@ from typing import Any
 
 from scheduler.manifests.apply.container_fields import COUNT, DNS_LABEL, choice
 from scheduler.manifests.apply.known_fields import Each, Known, one_field, rule
+from scheduler.manifests.apply.limit_fields import AUTOSCALER_SPEC, BUDGET_SPEC, QUOTA_SPEC
 from scheduler.manifests.apply.pod_fields import CLAIM_SPEC, METADATA, POD_SPEC, TEMPLATE
 from scheduler.manifests.checks import (
     Check,
@@ -169,21 +170,7 @@ SPECS: dict[str, Known] = {
         required=["schedule"],
     ),
     "Pod": POD_SPEC,
-    "PodDisruptionBudget": Known(
-        {"unhealthyPodEvictionPolicy": one_of("IfHealthyBudget", "AlwaysAllow")},
-        modelled="maxUnavailable minAvailable selector",
-    ),
-    "ResourceQuota": Known({}, modelled="hard scopes scopeSelector"),
-    # Its other fields choose a number between the limits, which a forecast does not do.
-    "HorizontalPodAutoscaler": Known(
-        dict.fromkeys(("behavior", "metrics", "targetCPUUtilizationPercentage"), anything),
-        rule(
-            "maxReplicas",
-            "must be at least minReplicas, and 1",
-            lambda it: it["maxReplicas"] < max(it.get("minReplicas", 1), 1),
-        ),
-        rule("minReplicas", "must be at least 1", lambda it: it.get("minReplicas", 1) < 1 and not it.get("metrics")),
-        modelled="maxReplicas minReplicas scaleTargetRef",
-        required=["maxReplicas"],
-    ),
+    "PodDisruptionBudget": BUDGET_SPEC,
+    "ResourceQuota": QUOTA_SPEC,
+    "HorizontalPodAutoscaler": AUTOSCALER_SPEC,
 }

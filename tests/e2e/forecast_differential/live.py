@@ -156,7 +156,11 @@ class LiveCluster:
     def why_invalid(self, manifest):
         """Empty if the API server would create it."""
         try:
-            self.call("POST", f"{o.collection(manifest)}?dryRun=All", manifest | {"metadata": {"name": "trial"}})
+            self.call(
+                "POST",
+                f"{o.collection(manifest)}?dryRun=All",
+                manifest | {"metadata": manifest["metadata"] | {"name": "trial"}},
+            )
         except Refused as refusal:
             return refusal.message
         return ""

@@ -35,7 +35,7 @@ class RandomCluster:
                 live.settle()
         if not self.healthy:
             self._add_trouble(live)
-        apply(*self._budgets(), *self._quotas(live), *(self._autoscalers() if with_autoscalers else ()))
+        apply(*self.budgets(), *self._quotas(live), *(self.autoscalers() if with_autoscalers else ()))
         live.settle()
 
     def node(self, name):
@@ -127,7 +127,7 @@ class RandomCluster:
         if self.chance(0.15):
             live.patch(self.rng.choice(self.nodes), {"spec": {"unschedulable": True}})
 
-    def _budgets(self):
+    def budgets(self):
         for workload in self.workloads:
             if workload["kind"] in ("Deployment", "StatefulSet") and self.chance(0.5):
                 limits = [
@@ -146,7 +146,7 @@ class RandomCluster:
             budget["metadata"]["namespace"] = "shop"
             yield budget
 
-    def _autoscalers(self):
+    def autoscalers(self):
         for workload in self.workloads:
             if workload["kind"] in ("Deployment", "StatefulSet") and self.chance(0.15):
                 target = {"apiVersion": "apps/v1", "kind": workload["kind"], "name": o.name(workload)}

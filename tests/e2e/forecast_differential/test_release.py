@@ -1,7 +1,10 @@
 """What `plan` foresees of a manifest, changed at random by the API's schema, is what a real apply then does."""
 
 import json
+import re
 from random import Random
+
+import pytest
 
 from scheduler.kube.api import Refused
 from scheduler.model.errors import UserError
@@ -14,11 +17,18 @@ from tests.e2e.forecast_differential.test_plan import judge, unannounced
 
 MOST_UNCHECKED = 0.1
 TRIES = 40
-named = []
+
+
+@pytest.fixture(scope="module")
+def named():
+    """For each seed: whether its plan leaves anything unchecked."""
+    answers = []
+    yield answers
+    assert sum(answers) <= max(MOST_UNCHECKED * len(answers), 3), f"{sum(answers)} of {len(answers)} plans do"
 
 
 def can_be_followed(manifest):
-    """The judge tells whose a pod is by this label."""
+    """The judge tells whose a pod is by its label `app`."""
     spec = manifest["spec"]
     return "template" not in spec or spec["template"].get("metadata", {}).get("labels", {}).get("app") == o.name(
         manifest
@@ -52,13 +62,15 @@ def edit_as_another(live, mutator, rng, manifest):
     return None
 
 
-def test_the_release_comes_true(live, seed, tally, definitions, tmp_path):
+def test_the_release_comes_true(live, seed, tally, definitions, named, tmp_path):
     rng = Random(f"release {seed}")
     cluster, mutator = RandomCluster(rng), Mutator(definitions, rng)
     applier = Applier(live, tmp_path, f"seed-{seed}", *WAYS[seed % len(WAYS)])
     place = rng.randrange(len(cluster.workloads))
     for _ in range(rng.randint(0, 4)):  # So that there is something to take away.
-        cluster.workloads[place] = valid_mutation(live, mutator, cluster.workloads[place])
+        # kubectl cannot apply a list with an empty member a second time.
+        if not re.search(r"(\[|, ){}", json.dumps(mutated := valid_mutation(live, mutator, cluster.workloads[place]))):
+            cluster.workloads[place] = mutated
     cluster.install(live, applier.add, with_autoscalers=True)
 
     base = list(applier.manifests.values())
@@ -89,7 +101,9 @@ def test_the_release_comes_true(live, seed, tally, definitions, tmp_path):
     except UserError as fault:
         print(fault)
         make()
-        assert change.refusal or not live.admits(new), "plan calls a manifest invalid that makes pods"
+        assert change.refusal or not ("template" not in new["spec"] or live.admits(new)), (
+            "plan calls a manifest invalid that makes pods"
+        )
         named.append(False)
         tally(str(applier), "invalid, as foreseen")
         return
@@ -99,14 +113,13 @@ def test_the_release_comes_true(live, seed, tally, definitions, tmp_path):
     wrong = unannounced(plan, differences)
     verdict = "not all checked" if plan["unchecked"] else "harm" if plan["harms"] else "no harm"
     assert plan["unchecked"] or not wrong, f"{verdict}: {wrong}"
-    assert saved is None or (saved["harms"], saved["changes"]) == (plan["harms"], plan["changes"])
-    assert sum(named) <= 3 + MOST_UNCHECKED * len(named), "too many plans leave something unchecked"
+    assert saved is None or all(saved[key] == plan[key] for key in ("harms", "changes", "unchecked"))
     outcome = "differed" if wrong else "differed, as announced" if differences.keys() - {"who_left"} else "exact"
     tally(
         str(applier),
         f"{verdict}, {outcome}",
         *(f"of kind {kind}" for kind in plan["harms"]),
-        *{f"unchecked {it['kind']}" for it in plan["unchecked"]},
+        *{f"unchecked {it['kind']} {it['name'].partition(' ')[2]}" for it in plan["unchecked"]},
         *["edited by another manager"] * any(edits),
         *["pods added or removed"] * bool(plan["placements"] or plan["superseded"]),
     )

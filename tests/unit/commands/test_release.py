@@ -289,6 +289,7 @@ def test_lint_finds_a_budget_that_never_allows_an_eviction(command, limit, other
 
 def test_a_snapshot_of_the_first_format_tells_its_version_and_its_gaps(plan):
     head = {"apiVersion": "podberth/v1", "kind": "Snapshot", "kubeVersion": "1.34", "missing": ["ResourceQuota"]}
+    head["savedAt"] = "2026-01-01T00:00:00Z"
     head["gaps"] = {"ResourceQuota": "you may not list resourcequotas"}
     typed, saved = web(), web()
     typed["spec"]["template"]["spec"]["containers"][0]["args"] = ["secret"]

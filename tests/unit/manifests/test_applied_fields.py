@@ -12,17 +12,20 @@ from scheduler.manifests.apply.workload_fields import SPECS
 
 # A change to one of these is named as not checked.
 NAMED = {
+    **{f"V1{kind}VolumeSource": "defaultUser" for kind in ("ConfigMap", "DownwardAPI", "Projected", "Secret")},
+    **dict.fromkeys(("V1DownwardAPIVolumeFile", "V1KeyToPath", "V1ServiceAccountTokenProjection"), "user"),
     "V1Container": "restartPolicy restartPolicyRules volumeDevices",
     "V1EmptyDirVolumeSource": "mode",
     "V1EnvVarSource": "fileKeyRef",
-    "V1JobSpec": "managedBy manualSelector maxFailedIndexes selector successPolicy",
+    "V1GRPCAction": "mode",
+    "V1HTTPGetAction": "protocol",
+    "V1JobSpec": "managedBy manualSelector maxFailedIndexes scheduling selector successPolicy",
     "V1Lifecycle": "stopSignal",
     "V1ObjectMeta": """deletionGracePeriodSeconds deletionTimestamp finalizers generateName generation managedFields
         namespace ownerReferences resourceVersion selfLink uid""",
     "V1PersistentVolumeClaimSpec": "dataSource dataSourceRef",
-    "V1PodSecurityContext": "seLinuxChangePolicy sysctls windowsOptions",
-    "V1PodSpec": """ephemeralContainers evictionResponders hostnameOverride os overhead preemptionPolicy priority
-        readinessGates""",
+    "V1PodSecurityContext": "sysctls windowsOptions",
+    "V1PodSpec": "evictionResponders hostnameOverride os readinessGates",
     "V1ResourceRequirements": "claims",
     "V1SecurityContext": "windowsOptions",
     "V1Volume": """awsElasticBlockStore azureDisk azureFile cephfs cinder csi fc flexVolume flocker gcePersistentDisk
@@ -37,7 +40,9 @@ def walk(api_type, check, unknown, invented):
     check = check.member if isinstance(check, Each) else check
     if isinstance(check, Known):
         model = getattr(client, api_type)
-        inner = {model.attribute_map[name]: re.findall(r"V\d\w+", text) for name, text in model.openapi_types.items()}
+        inner = {
+            model.attribute_map[name]: re.findall(r"\w*V\d\w+", text) for name, text in model.openapi_types.items()
+        }
         unknown |= {(api_type, name) for name in inner.keys() - check.fields.keys()}
         invented |= {(api_type, name) for name in check.fields.keys() - inner.keys()}
         for name in inner.keys() & check.fields.keys():
