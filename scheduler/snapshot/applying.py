@@ -119,10 +119,10 @@ class Applying:
         if item.kind not in SPECS or likeness in self._sound_pods:
             return Applied()
         document = item.document()
-        if why := why_invalid(item.kind, document):
-            return Applied(harms=[Harm(HarmKind.REFUSED, key_of(item), why)])
         applied = Applied(unchecked=_unknown_fields(item, changed_paths({}, canonical(body_of(document))), {}))
-        if likeness and not applied.unchecked:
+        if why := why_invalid(item.kind, document):
+            applied.harms.append(Harm(HarmKind.REFUSED, key_of(item), why))
+        elif likeness and not applied.unchecked:
             self._sound_pods.add(likeness)
         return applied
 
@@ -152,7 +152,9 @@ class Applying:
         if invalid and invalid == why_invalid(item.kind, live):  # The server has taken that before.
             invalid = ""
         if why := no_patch or self._why_in_conflict(result) or immutable or invalid or _why_no_pod(applied.workload):
-            return Applied(True, applied.fields, harms=[Harm(HarmKind.REFUSED, key_of(item), why)])
+            # The server may drop a field that podberth does not know, and then have nothing to refuse.
+            unknown = _unknown_fields(item, result.paths, {}) if why == immutable else []
+            return Applied(True, applied.fields, harms=[Harm(HarmKind.REFUSED, key_of(item), why)], unchecked=unknown)
 
         # A field that stays is of no concern if pods have been made with it.
         signs = _SIGNS_OF_PODS.get(item.kind, ("updatedReplicas",))

@@ -14,9 +14,11 @@ ITSELF = "."  # In a list's member: the manager owns the member, and not only fi
 
 _FLUX = "kustomize-controller"
 _ALWAYS_FORCE = (_FLUX, "helm-controller", "argocd-controller")
+_APPLIERS = ("kubectl", "helm", *_ALWAYS_FORCE)
 # The server, a controller or `kubectl rollout` writes these, so their being there does not show that a manifest did.
 _NOT_FROM_MANIFESTS = {
-    *("serviceAccount", "serviceAccountName", "selector", "completions", "podReplacementPolicy", "metrics"),
+    *("serviceAccount", "serviceAccountName", "selector", "completions", "podReplacementPolicy"),
+    *("behavior", "metrics"),
     *(f"{prefix}{name}" for prefix in ("", "batch.kubernetes.io/") for name in ("job-name", "controller-uid")),
     "kubectl.kubernetes.io/restartedAt",
 }
@@ -53,7 +55,7 @@ def applier_of(stored: Document, wanted: Document, base: Document | None) -> App
     if own := next((it for share, it in ranked if it.operation == "Apply" and 2 * share >= max(shares)), None):
         return _server_side(live, own, entries)
     annotations = stored["metadata"].get("annotations", {})
-    helm = next((it for _, it in ranked if "helm" in it.manager.lower()), None)
+    helm = next((it for _, it in ranked if "helm" in it.manager.lower() and it.operation == "Update"), None)
     if LAST_APPLIED in annotations and not helm:
         return Applier(body_of(msgspec.json.decode(annotations[LAST_APPLIED] or "{}", type=dict[str, Any])))
     if base is not None and (helm or not entries):
@@ -64,6 +66,8 @@ def applier_of(stored: Document, wanted: Document, base: Document | None) -> App
         most = _typed(_part(live, _union([helm.fields_v1, *taken])), "paused")
         doubt = "others have changed it since, and only Helm's Secret tells whether the chart had set it"
         return Applier(before, doubt=doubt, bounds=(before, most))
+    if own := next((it for _, it in ranked if it.operation == "Apply" and it.manager in _APPLIERS), None):
+        return _server_side(live, own, entries)  # Others have taken over most of its fields.
     if entries:
         return Applier({})
     doubt = "the stored object has neither managedFields nor a last-applied annotation to tell who set it"

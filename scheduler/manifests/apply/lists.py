@@ -12,6 +12,7 @@ MERGE_KEYS: dict[str, tuple[str, ...]] = {
     **dict.fromkeys(("containers", "initContainers", "ephemeralContainers", "env", "volumes", "webhooks"), ("name",)),
     **dict.fromkeys(("imagePullSecrets", "resourceClaims", "claims", "schedulingGates"), ("name",)),
     "hostAliases": ("ip",),
+    "ownerReferences": ("uid",),
     "ports": ("containerPort", "protocol"),
     "topologySpreadConstraints": ("topologyKey", "whenUnsatisfiable"),
     "volumeDevices": ("devicePath",),

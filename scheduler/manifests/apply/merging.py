@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from scheduler.manifests.apply.appliers import ITSELF, Applier, applier_of, body_of
 from scheduler.manifests.apply.canonical import TEXT_MAPS, Path, canonical, changed_paths
 from scheduler.manifests.apply.lists import is_granular, is_keyed, members
-from scheduler.manifests.defaults import Document
+from scheduler.manifests.defaults import Document, value_at
 
 # Client-side, these keep only the keys that the manifest gives, since theirs exclude each other.
 _RETAIN_KEYS = ("strategy", "volumes", "resourceClaims")
@@ -29,6 +29,8 @@ def update(stored: Document, manifest: Document, base: Document | None = None, *
     if applier.doubt and not removes:
         applier = Applier(applier.bounds[0])
     body = _merged(live, wanted, applier.before, applier.others, "")
+    if manifest.get("kind") == "PodDisruptionBudget" and (selector := value_at(wanted, "spec.selector")) is not None:
+        body["spec"]["selector"] = selector  # The one map that is replaced whole client-side too.
     bounds = [_merged(live, wanted, before, None, "") for before in applier.bounds]
     return Update(
         body,

@@ -36,6 +36,7 @@ from scheduler.manifests.checks import (
     text,
 )
 from scheduler.manifests.defaults import Document, containers_of, value_at
+from scheduler.model.quantity import thousandths
 
 _LABELS = map_of(label_value, label_key)
 _ANNOTATION_KEY = spelled(re.compile(LABEL_KEY.pattern, re.IGNORECASE), "annotation key")
@@ -50,14 +51,21 @@ _NOT_COPIED = """deletionGracePeriodSeconds deletionTimestamp generateName gener
     ownerReferences resourceVersion selfLink uid"""
 METADATA = Known(_METADATA | dict.fromkeys(_NOT_COPIED.split(), anything))
 CLAIM_SPEC = Known(
-    {"resources": Known({}, modelled="requests limits"), "volumeAttributesClassName": NAME},
-    rule("resources.requests.storage", "is required", lambda it: not value_at(it, "resources.requests.storage")),
+    {
+        "resources": Known({}, modelled="requests limits"),
+        **dict.fromkeys(("storageClassName", "volumeAttributesClassName"), NAME),
+    },
+    rule(
+        "resources.requests.storage",
+        "must be more than 0",
+        lambda it: not thousandths(value_at(it, "resources.requests.storage") or 0),
+    ),
     rule(
         "accessModes",
         "cannot hold ReadWriteOncePod together with another",
         lambda it: "ReadWriteOncePod" in it["accessModes"] and len(set(it["accessModes"])) > 1,
     ),
-    modelled="accessModes selector storageClassName volumeMode volumeName",
+    modelled="accessModes selector volumeMode volumeName",
     required=["accessModes"],
 )
 

@@ -19,7 +19,7 @@ from scheduler.manifests.checks import (
     spelled,
     text,
 )
-from scheduler.manifests.defaults import value_at
+from scheduler.manifests.defaults import Document, containers_of, value_at
 
 _CRON_WORD = re.compile(r"@(yearly|annually|monthly|weekly|daily|midnight|hourly|every [0-9a-z.]+)")
 _CRON_RANGE = re.compile(r"(?:[*?]|(?:([0-9]{1,2})|[a-zA-Z]{3})(?:-(?:([0-9]{1,2})|[a-zA-Z]{3}))?)(?:/0*[1-9][0-9]*)?")
@@ -62,6 +62,14 @@ def _long_running(checked: dict[str, Check], *rules: Check, modelled: str) -> Kn
 
 def _strategy(other_type: str, amounts: str) -> Known:
     return Known({"type": choice("RollingUpdate", other_type), "rollingUpdate": Known({}, modelled=amounts)})
+
+
+def _rules_name_containers(job: Document) -> None:
+    names = {None, *(container["name"] for _, container in containers_of(job["template"]["spec"]))}
+    if any(
+        value_at(it, "onExitCodes.containerName") not in names for it in value_at(job, "podFailurePolicy.rules") or ()
+    ):
+        raise Invalid("names a container that the pod does not have", "podFailurePolicy.rules")
 
 
 _FAILURE_RULE = Known(
@@ -118,6 +126,7 @@ _JOB = Known(
             and any(one["action"] == "FailIndex" for one in value_at(it, "podFailurePolicy.rules") or ())
         ),
     ),
+    _rules_name_containers,
     modelled="completions parallelism suspend",
 )
 _RETENTION = choice("Retain", "Delete")
