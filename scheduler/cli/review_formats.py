@@ -11,6 +11,7 @@ import typer
 
 from scheduler.cli import render
 from scheduler.cli.text import printable
+from scheduler.commands import sarif
 from scheduler.commands.review import Level, Remark, Review, Section
 from scheduler.manifests.documents import Location
 from scheduler.manifests.files import STDIN
@@ -105,23 +106,18 @@ def _workflow_commands(review: Review) -> Iterator[str]:
     yield printable(review.verdict).replace("##[", "## [")  # The runner's older commands can begin anywhere in a line.
 
 
-def _sarif(review: Review) -> object:
-    def result(remark: Remark) -> object:
+def _sarif(review: Review) -> sarif.Log:
+    def result(remark: Remark) -> sarif.Result:
         text = printable(_sentence(remark))
         text = re.sub(r"[\[\]]", r"\\\g<0>", text) if "](" in text else text  # That would be a link.
         file, line = _in_repository(remark.location)
         uri = Path(file).as_uri() if Path(file).is_absolute() else quote(file, errors="replace")
-        place = {"artifactLocation": {"uri": uri}} | ({"region": {"startLine": line}} if line else {})
-        locations = [{"physicalLocation": place}] if file else []
-        return {"ruleId": remark.rule, "level": remark.level, "message": {"text": text}, "locations": locations}
+        place = sarif.Place(sarif.Artifact(uri), sarif.Region(line) if line else None)
+        return sarif.Result(remark.rule, remark.level, sarif.Text(text), [sarif.ResultLocation(place)] if file else [])
 
-    rules = [{"id": rule} for rule in dict.fromkeys(remark.rule for remark in review.remarks)]
-    run = {
-        "tool": {"driver": {"name": "podberth", "rules": rules}},
-        "automationDetails": {"id": f"podberth-{review.command}/", "description": {"text": printable(review.verdict)}},
-        "results": list(map(result, review.remarks)),
-    }
-    return {"$schema": "https://json.schemastore.org/sarif-2.1.0.json", "version": "2.1.0", "runs": [run]}
+    driver = sarif.Driver("podberth", list(map(sarif.Rule, dict.fromkeys(it.rule for it in review.remarks))))
+    about = sarif.Automation(f"podberth-{review.command}/", sarif.Text(printable(review.verdict)))
+    return sarif.Log([sarif.Run(sarif.Tool(driver), about, list(map(result, review.remarks)))])
 
 
 def _in_repository(location: Location) -> tuple[str, int | None]:
