@@ -117,7 +117,8 @@ def test_another_scheduler_may_not_give_one_device_to_two_pods(is_stored):
     with DeviceWorld(webhook=WEBHOOK) as world:
         world.start()
         world.run(10)
-        assert is_admitted(world, first := allocating("first"))
+        first = allocating("first")
+        assert is_admitted(world, first)
         if is_stored:
             world.store.update(CLAIMS, first.item)
         world.run(1)
