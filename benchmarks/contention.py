@@ -9,7 +9,6 @@ import contextlib
 import itertools
 import json
 import random
-from collections import Counter
 
 from benchmarks import workloads
 from benchmarks.bench import BOUND, PODS, open_bench
@@ -45,7 +44,8 @@ class _Heat:
         self._bench, self._api, self._contested = bench, bench.api, contested
         self._numbers, self._rng = itertools.count(), random.Random()
         self._running = {}  # What each pod has taken, by its name.
-        self._ran, self._refused = set(), set()
+        self._ran = set()
+        self._refused = {}  # Whether podberth had a part in it. kube-scheduler 1.34.3 can give a device twice alone.
 
     async def play(self, mode):
         kubelets, places, unused = asyncio.create_task(self._admit_pods()), NODES * PLACES_A_NODE, 0
@@ -64,7 +64,13 @@ class _Heat:
         assert not kubelets.done(), kubelets.exception()
         kubelets.cancel()
         ours = sum(name.startswith("ours") for name in self._ran) / len(self._ran)
-        return {"refused": len(self._refused), "unused": unused, "our_share": ours}
+        races = sum(self._refused.values())
+        return {
+            "refused": races,
+            "refused_among_theirs": len(self._refused) - races,
+            "unused": unused,
+            "our_share": ours,
+        }
 
     async def _until_full(self):
         with contextlib.suppress(TimeoutError):
@@ -99,11 +105,14 @@ class _Heat:
             wanted = result["pool"], result["device"]
         elif self._contested == "cpu":
             wanted, room = node_name, PLACES_A_NODE
-        if Counter(self._running.values())[wanted] < room:
+        holders = [other for other, taken in self._running.items() if taken == wanted]
+        if len(holders) < room:
             self._running[name] = wanted
             self._ran.add(name)
-        else:
-            self._refused.add(name)
+            return
+        is_race = any(other.startswith("ours") for other in (name, *holders))
+        self._refused[name] = is_race
+        if self._contested != "devices":  # A driver leaves such a pod waiting, with its claim.
             await self._end(name)
 
     async def _get(self, path):

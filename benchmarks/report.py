@@ -27,6 +27,7 @@ FIGURES = {
     "Milliseconds": "milliseconds",
     "Microseconds": "microseconds",
     "Refused": "refused",
+    "Refused among kube-scheduler's": "refused_among_theirs",
     "Places unused": "unused",
     "podberth's share": "our_share",
     "API server's CPU, s": "server_cpu_s",
