@@ -13,7 +13,7 @@ from scheduler.kube.api import JSON, REQUEST_TIMEOUT, NotSent, Refused, Unreacha
 from scheduler.kube.client import CONNECT_TIMEOUT
 from scheduler.kube.clock import ServerClock
 from tests.simulation.admission import Write
-from tests.simulation.objects import edited, uid_of
+from tests.simulation.objects import edited, name_of, uid_of
 from tests.simulation.server import Call, is_selected, parse, view_of
 
 LONGEST_FLIGHT = 60.0  # The API server gives a request no longer.
@@ -66,6 +66,7 @@ class Link:
         self.lateness = lambda: world.rng.choice((1, 25, LONGEST_FLIGHT)) * world.rng.uniform(0.5, 1)
         self.dead = False
         self.seen = defaultdict(dict)  # All that lists and watches have handed over: by resource, then UID.
+        self.listed_pods = {}  # UIDs by name. A list that another follows at once never shows in `seen`.
         self.seen_lease = None  # The latest version that a reply has shown.
         self.seen_version = defaultdict(int)
         self.listed_version = defaultdict(int)
@@ -119,6 +120,8 @@ class Link:
         if isinstance(outcome, Exception):
             raise outcome
         self.reached_at = self._loop.now
+        if call.resource == "pods" and "limit" in call.query:
+            self.listed_pods |= {name_of(pod): uid_of(pod) for pod in msgspec.json.decode(outcome)["items"]}
         if call.resource == "leases":
             leases = filter(None, (self.seen_lease, msgspec.json.decode(outcome)))
             self.seen_lease = max(leases, key=lambda lease: int(lease["metadata"]["resourceVersion"]))
