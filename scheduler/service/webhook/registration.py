@@ -141,6 +141,6 @@ async def _refuses_connections(url: str) -> bool:
     try:
         async with asyncio.timeout(_CONNECT_SECONDS):
             (await asyncio.open_connection(address.hostname, address.port))[1].close()
-    except OSError as fault:
+    except (OSError, ValueError) as fault:  # The second, for an address that was edited by hand.
         return isinstance(fault, ConnectionRefusedError)
     return False
