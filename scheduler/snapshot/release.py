@@ -59,7 +59,8 @@ class _Builder:
         counted = (it.item for it in manifests.custom_workloads if it.counted)
         items = {id(it): it for it in (*manifests.items.values(), *manifests.skipped, *counted) if self._is_given(it)}
         self._items = list(items.values())
-        self._stored = stored_versions(sources, list(filter(has_bearing, self._items)))
+        merged = [it for it in self._items if has_bearing(it) and not (it.kind == "Node" or _is_controlled_pod(it))]
+        self._stored = stored_versions(sources, merged)
         self._applying = Applying(sources, manifests)
         self._applied: list[Workload] = []
         self._unchanged: list[WorkloadKey] = []
@@ -108,7 +109,7 @@ class _Builder:
         release, stored, workloads = self._release, self._stored.get(item.identity), self._workloads[id(item)]
         if item.kind in LIMIT_KINDS and not stored and item.source in self._files_with_running_pods:
             release.presumed.add(_key(item))
-        elif not (workloads and is_controlled(item)):
+        elif not ((workloads or item.kind == "Pod") and is_controlled(item)):
             applied = self._take(self._applying.apply(item, stored, *workloads[:1]))
             if applied.workload and is_workload(item):
                 release.merged[workloads[0]] = applied.workload
@@ -219,6 +220,10 @@ def _key(item: Item) -> Key:
     """Of its record. A custom kind that shares a name with one that is read has none."""
     is_foreign = item.identity[0] and not item.identity[0].endswith("k8s.io")
     return Key(f"{item.kind}.{item.identity[0]}" if is_foreign else item.kind, item.namespace, item.name)
+
+
+def _is_controlled_pod(item: Item) -> bool:
+    return item.kind == "Pod" and is_controlled(item)
 
 
 def _chart(item: Item) -> str:
