@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from scheduler.commands.review import Level, Remark, Review, Section
 from scheduler.forecast.autoscalers import AUTOSCALER, Autoscaler
-from scheduler.forecast.harms import Harm, describe
+from scheduler.forecast.harms import Harm, HarmKind, describe
 from scheduler.forecast.result import Forecast
 from scheduler.manifests.documents import Location
 from scheduler.snapshot.applying import key_of
@@ -46,7 +46,8 @@ def plan_review(forecast: Forecast, release: Release, verdict: str, *, strict: b
     for finding in (*other_harms(forecast), *forecast.findings):
         message, level, group = finding.message, Level.WARNING, warnings
         if isinstance(finding, Harm):
-            message = f"{describe({finding.kind: finding.count})}: {message}"
+            why = message.partition(": ")[2] if finding.kind is HarmKind.PENDING else message  # It says so too.
+            message = f"{describe({finding.kind: finding.count})}: {why}"
             level, group = (Level.ERROR, harms) if finding.kind in harmful else (Level.NOTE, accepted)
         group.append(Remark(level, finding.kind, _subject(finding.workload), message, locate(finding.workload)))
     first = release.edits[0].item.location if release.edits else Location()
