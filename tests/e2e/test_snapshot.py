@@ -18,7 +18,9 @@ PACKING = yaml.safe_load((Path(__file__).parents[2] / "examples/profiles/bin-pac
 
 
 def with_secrets(password):
-    web = build.deployment("web", 1, annotations={"token": password}, schedulerName="default-scheduler", cpu="1")
+    web = build.deployment(
+        "web", 1, annotations={"token": password}, schedulerName="default-scheduler", cpu="1", memory="4Gi"
+    )
     web["metadata"]["annotations"] = {"token": password}
     headers = [{"name": "Authorization", "value": password}]
     web["spec"]["template"]["spec"]["containers"][0] |= {

@@ -27,6 +27,7 @@ _CONTAINER = {
     "terminationMessagePolicy": ("File",),
     "resources": ({},),
 }
+_DEFAULT_TARGET = {"type": "Utilization", "averageUtilization": 80}
 _SPEC = {
     **dict.fromkeys(("hostNetwork", "hostPID", "hostIPC", "paused", "suspend", "manualSelector"), (False,)),
     **dict.fromkeys(("securityContext", "strategy", "updateStrategy", "ordinals"), ({},)),
@@ -35,6 +36,7 @@ _SPEC = {
     "completionMode": ("NonIndexed",),
     "concurrencyPolicy": ("Allow",),
     "dnsPolicy": ("ClusterFirst",),
+    "metrics": ([{"type": "Resource", "resource": {"name": "cpu", "target": _DEFAULT_TARGET}}],),
     "minReadySeconds": (0,),
     "persistentVolumeClaimRetentionPolicy": ({},),
     "podManagementPolicy": ("OrderedReady",),
