@@ -36,7 +36,7 @@ class WaveRun:
         self._state: dict[str, DrainMark] = {}
         self._expected: dict[WorkloadKey, Expectation] = {}
         self._back: set[str] = set()
-        self.deleted: set[str] = set()  # Before the command could run.
+        self.deleted = self._clearing.deleted  # Before the command could run.
 
     @property
     def names(self) -> list[str]:
@@ -167,7 +167,6 @@ class WaveRun:
                 return f"the command that another run started for {node.name} to end"
             self._state[node.name] = mark or self._state[node.name]
         self._clearing.look()
-        self.deleted.update(set(batch).difference(self._clearing.names))
         self._state = {name: mark for name, mark in self._state.items() if name not in self.deleted}
         return ""
 

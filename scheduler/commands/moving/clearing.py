@@ -42,6 +42,7 @@ class Clearing:
     ceiling: Ceiling
     why: str
     select: Callable[[Forecaster, Sequence[Pod]], Sequence[Pod]] = lambda forecaster, pods: pods  # Those to go now.
+    deleted: set[str] = field(default_factory=set)  # Of the nodes.
     _left: dict[str, Pod] = field(default_factory=dict)
     _seen: dict[str, Pod] = field(default_factory=dict)
     _refusals: dict[str, Refusal] = field(default_factory=dict)
@@ -59,9 +60,9 @@ class Clearing:
         found, listed = self.loop.call(self._read)
         nodes = {node.name: node for node in found}
         self._check_closed(found)
-        for name in set(self.names) - nodes.keys():
+        for name in set(self.names) - nodes.keys() - self.deleted:
             self.loop.say(f"Node {name} has been deleted")
-        self.names = list(nodes)
+            self.deleted.add(name)
         pods = [pod for pod in listed if pod.node_name in nodes and self.policy.must_go(pod, self.loop.now)]
         self._note_new([pod for pod in pods if pod.uid not in self._seen])
         self._left = {pod.uid: pod for pod in pods if pod.uid not in self._returned}
