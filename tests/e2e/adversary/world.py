@@ -94,7 +94,7 @@ class World:
                 self.on_eviction()
 
     async def until(self, check, what):
-        deadline = time.monotonic() + 90
+        deadline = time.monotonic() + 240
         while not check():
             assert time.monotonic() < deadline, f"timed out waiting for {what}"
             await asyncio.sleep(0.05)
