@@ -61,7 +61,8 @@ class Checker:
             known = call.sender.seen["pods"].values()
             finished = filter(rules.is_refused_for_taint, call.sender.seen["finished pods"].values())
             self._meant[call] = [uid_of(pod) for pod in (*known, *finished) if name_of(pod) == call.name]
-            self._meant[call] += [call.sender.listed_pods.get(call.name)] if call.sender.is_listing("pods") else []
+            if any(map(call.sender.is_listing, ("pods", "finished pods"))):
+                self._meant[call].append(call.sender.listed_pods.get(call.name))
             self._holds.on_delete_sent(call)
             self._wanted_by[call] = max(map(rules.priority, filter(rules.may_preempt, known)), default=-math.inf)
         elif (

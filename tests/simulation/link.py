@@ -60,7 +60,7 @@ class Link:
     def __init__(self, world, name, clock):
         self.name = name
         self.troubled_at = self.reached_at = -math.inf  # Its last fault, and its last request that was answered.
-        self._listed = set()  # The resources whose list it has been sent, and has not yet watched from.
+        self._listed = set()  # The views whose list it has been sent, and has not yet watched from.
         self.fate = lambda call: Fate.FINE
         self.lag = defaultdict(float)  # By resource: how old a change is before a watch sends it.
         self.lateness = lambda: world.rng.choice((1, 25, LONGEST_FLIGHT)) * world.rng.uniform(0.5, 1)
@@ -79,8 +79,8 @@ class Link:
     def __str__(self):
         return self.name
 
-    def is_listing(self, resource):
-        return resource in self._listed
+    def is_listing(self, view):
+        return view in self._listed
 
     def break_watches(self, resource=None, *, silently=False):
         self.troubled_at = self._loop.now
@@ -101,7 +101,7 @@ class Link:
         if call.action == "binding" and "dryRun" in call.query:
             return await self._dry_run(call, fate)
         if method == "GET" and "limit" in call.query:
-            self._listed.add(call.resource)
+            self._listed.add(view_of(call.resource, call.query))
         patience = min(send_within or CONNECT_TIMEOUT, timeout)
         connecting = self._rng.uniform(0, 5) if fate is Fate.SLOW_CONNECTION else 0
         if fate is Fate.NO_CONNECTION or connecting > patience:
@@ -258,7 +258,7 @@ class Link:
     def _note_list(self, resource, version, query):
         """A watch from a version that no watch reached shows that a list has taken effect."""
         view = view_of(resource, query)
-        self._listed.discard(resource)
+        self._listed.discard(view)
         if version != self.seen_version[view]:
             items = self._world.server.snapshots[resource, version]
             self.seen[view] = {uid_of(item): item for item in items if is_selected(item, query)}
