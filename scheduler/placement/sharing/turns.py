@@ -2,9 +2,9 @@
 
 import bisect
 import math
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Hashable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from scheduler.model.kinds import Record
@@ -19,6 +19,8 @@ from scheduler.placement.state.nodes import admission_terms
 
 TURN_SECONDS = 5.0  # For the other scheduler to take room that has opened.
 LONGEST_WAIT_SECONDS = 30.0  # On a node where room keeps opening, and is not taken.
+BURST_SECONDS = 1.0  # Pods come in bursts, and their scheduler can place the next before the watch shows it to us.
+_PLACED_KEPT = 32
 _WORK_A_LOOK = 10  # As `Cluster.work` counts it.
 
 
@@ -43,6 +45,7 @@ class _Alike:
     is_unschedulable: bool  # Their scheduler has said so, and tries them again only when room opens.
     needs: list[tuple[str, int]]
     ranks: list[_Rank] = field(default_factory=list)  # Sorted.
+    placed: Pod | None = None  # For those that may be about to come: one like them that has just got its node.
 
 
 class _Turn(NamedTuple):
@@ -67,6 +70,7 @@ class Turns:
         self._untried: dict[Hashable, _Alike] = {}
         self._unschedulable: dict[Hashable, _Alike] = {}
         self._waiting: dict[str, tuple[_Alike, _Rank]] = {}  # By UID.
+        self._just_placed: deque[tuple[float, _Alike]] = deque(maxlen=_PLACED_KEPT)  # Each with when that was.
         self._opened_at: dict[str, float] = {}  # When each node last gained room.
         self._active_at = -math.inf  # When another scheduler last got a pod, or answered for one.
         self._turns: dict[QueueEntry, _Turn] = {}
@@ -90,9 +94,13 @@ class Turns:
 
     def stop_waiting(self, uid: str, node_name: str, now: float) -> None:
         """Another scheduler's pod has got this node, or none and waits no more."""
-        if (rank := self._unfile(uid)) is None:
+        if uid not in self._waiting:
             return
+        alike, rank = self._waiting[uid]
+        self._unfile(uid)
         self._active_at = now
+        if node_name and not (alike.is_unschedulable or self.bindings_are_reviewed):
+            self._just_placed.append((now, replace(alike, ranks=[rank], placed=self._cluster.unbound[uid])))
         for entry, turn in list(self._turns.items()):
             if turn.node_name == node_name and turn.uid in self._waiting:
                 self._count_turn_as_taken(turn.uid, rank)
@@ -103,7 +111,10 @@ class Turns:
     def give_way(self, entry: QueueEntry, pods: Sequence[Pod], node_name: str, now: float) -> bool:
         """Whether these pods of the entry must leave the node to another for now. If so, the entry rests."""
         self._turns.pop(entry, None)
-        if not (self._waiting and entry.members) or (row := self._cluster.nodes.rows.get(node_name)) is None:
+        while self._just_placed and self._just_placed[0][0] + BURST_SECONDS <= now:
+            self._just_placed.popleft()
+        row = self._cluster.nodes.rows.get(node_name)
+        if row is None or not entry.members or not (self._waiting or self._just_placed):
             return False
         since, opened_at = max(min(entry.gave_way_at, now), entry.first.since), self._opened_at[node_name]
         until = min(max(since, opened_at) + TURN_SECONDS, since + LONGEST_WAIT_SECONDS)
@@ -111,9 +122,12 @@ class Turns:
             waiting = [*self._untried.values(), *self._unschedulable.values()]
         else:
             waiting = list(self._untried.values()) if now < self._active_at + TURN_SECONDS else []
+        waiting += [alike for _, alike in self._just_placed]
         rank = _Rank.of(entry.first.pod, entry.first.since)
         if now >= until or (rival := next(self._rivals(waiting, pods, rank, row), None)) is None:
             return False
+        if rival.uid not in self._waiting:
+            until = min(until, self._just_placed[-1][0] + BURST_SECONDS)
         self.given += entry.gave_way_at > now
         entry.gave_way_at = min(entry.gave_way_at, now)
         self._turns[entry] = _Turn(rival.uid, node_name, until)
@@ -141,13 +155,14 @@ class Turns:
             needs = [need for need in alike.needs if need[0] in free or need[0] not in cluster.delegated_resources]
             if (seats := min([free.get(resource, 0) // amount for resource, amount in needs if amount], default=1)) < 1:
                 continue
-            other, count = cluster.unbound[alike.ranks[0].uid], 1 if is_reviewed else min(seats, len(alike.ranks))
+            other = alike.placed or cluster.unbound[alike.ranks[0].uid]
+            count = 1 if is_reviewed else min(seats, len(alike.ranks))
             is_displaced = (
                 any(ours[name] and taken[name] + count * amount > free.get(name, 0) for name, amount in needs)
                 or any(clash_on(cluster, pod, other, row) for pod in pods)
                 or (wants_devices and needs_devices(cluster, other))  # Both would choose the first that is free.
             )
-            if (is_displaced or not is_reviewed) and self._fits(other, row):
+            if (is_displaced or not is_reviewed) and (alike.placed or self._fits(other, row)):
                 if is_displaced:
                     yield other
                 taken.update({resource: count * amount for resource, amount in needs})

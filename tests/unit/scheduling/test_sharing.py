@@ -4,7 +4,7 @@ import pytest
 
 from scheduler.model.wire import Condition
 from scheduler.placement.sharing.foreign_bindings import HOLD_SECONDS
-from scheduler.placement.sharing.turns import LONGEST_WAIT_SECONDS, TURN_SECONDS
+from scheduler.placement.sharing.turns import BURST_SECONDS, LONGEST_WAIT_SECONDS, TURN_SECONDS
 from tests.e2e.support import build
 from tests.unit.scheduling.stage import Stage, members, nodes, record, running
 
@@ -148,3 +148,12 @@ def test_a_preemptor_does_not_give_away_the_room_that_it_made():
     stage.scheduler.take_turns()
     stage.put(*nodes("a"), running("low", "a", "4"), theirs(priority=5), build.pod("urgent", cpu="4", priority=5)).run()
     assert stage.delete("low").run().booked == {"urgent": "a"}
+
+
+@pytest.mark.parametrize("is_reviewed", [True, False])
+def test_without_reviews_it_waits_for_a_burst_to_end(is_reviewed):
+    stage = Stage()
+    stage.scheduler.take_turns().bindings_are_reviewed = is_reviewed
+    stage.put(*nodes("ab"), with_port(theirs(cpu="1"))).change("theirs", node_name="a")
+    assert bool(stage.put(with_port(build.pod("ours"))).run().booked) == is_reviewed
+    assert stage.run(BURST_SECONDS).booked == {"ours": "b"}
