@@ -1,6 +1,7 @@
 """Hides the values that may be secret, and leaves enough to tell whether a manifest changes them."""
 
 import hashlib
+import re
 from typing import Any
 
 import msgspec
@@ -35,7 +36,8 @@ _READ_ANNOTATIONS = {
     "deprecated.daemonset.template.generation",
 }
 _READ_PREFIXES = ("podberth/", "helm.sh/hook")
-_DEFAULTS = ("", "/")  # They must still compare equal to a field that is left out.
+# Defaults, which must still compare equal to a field that is left out; and the flags that tell how podberth is run.
+_SHOWN = re.compile(r"/?|run|--(preempt|scheduler-name)=[-.a-z0-9]+|--config=/[-./\w]+")
 
 
 def hidden(value: Any, namespace: str, name: str = "") -> Any:
@@ -72,6 +74,6 @@ def _digests(value: Any, salt: str) -> Any:
         return [_digests(item, salt) for item in value]
     if type(value) is dict:
         return {key: _digests(item, f"{salt} {key}") for key, item in value.items()}
-    if type(value) is not str or value in _DEFAULTS:
+    if type(value) is not str or _SHOWN.fullmatch(value):
         return value
     return f"hidden:{hashlib.sha256(f'{salt} {value}'.encode()).hexdigest()[:4]}"

@@ -6,6 +6,7 @@ from copy import deepcopy
 import pytest
 
 from scheduler.manifests.apply.appliers import LAST_APPLIED
+from scheduler.manifests.hiding import hidden
 from scheduler.model.errors import UserError
 from tests.e2e.support import build
 from tests.e2e.support.budgets import budget
@@ -297,6 +298,12 @@ def test_a_snapshot_of_the_first_format_tells_its_version_and_its_gaps(plan):
     found = plan([head, *state_of(applied(saved))], typed, build.deployment("new", 1, serviceAccountName="absent"))
     assert ([it["name"] for it in found["changes"]], found["harms"]) == (["new"], {"neverCreated": 1})
     assert [it["name"] for it in found["unchecked"]] == ["ResourceQuota"]
+
+
+def test_a_snapshot_still_tells_how_podberth_is_run():
+    flags = ["run", "--scheduler-name=berth", "--preempt=all", "--config=/etc/podberth/config.yaml"]
+    *shown, secret = hidden({"args": [*flags, "--config=https://user:secret@host"]}, "podberth")["args"]
+    assert (shown, secret[:7]) == (flags, "hidden:")
 
 
 def test_a_podberth_outside_the_cluster_tells_by_its_lease_whom_it_preempts(plan):
