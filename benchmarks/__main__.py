@@ -12,7 +12,7 @@ import traceback
 
 import uvloop
 
-from benchmarks.contention import CONTESTED, contention
+from benchmarks.contention import CONTESTED, MODES, contention
 from benchmarks.engine import engine
 from benchmarks.evictions import evictions
 from benchmarks.heavy import heavy
@@ -69,6 +69,7 @@ def make_parser():
         "--contender", action="append", choices=["ceiling", "stock", "built-in", "podberth", "podberth-webhook"]
     )
     parser.add_argument("--contested", action="append", choices=CONTESTED, help="for the part contention")
+    parser.add_argument("--mode", action="append", choices=MODES, help="for the part contention")
     parser.set_defaults(lifelike=False)
     return parser
 

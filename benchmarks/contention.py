@@ -16,6 +16,7 @@ from scheduler.kube.api import MERGE_PATCH
 
 NODES, PLACES_A_NODE = 20, 4
 CONTESTED = ("cpu", "ports", "devices")
+MODES = ("churn", "burst")
 DEVICES = "resource.k8s.io/v1"
 CLAIMS = f"/apis/{DEVICES}/namespaces/default/resourceclaims"
 REST_SECONDS = 25  # kube-scheduler backs off for 10 s at most, and podberth gives way for 5.
@@ -27,16 +28,23 @@ async def contention(options, record):
         heats = itertools.product(
             range(options.runs),
             options.contested or CONTESTED,
-            ("churn", "burst"),
+            options.mode or MODES,
             options.contender or ("podberth-webhook", "podberth"),
         )
         for run, contested, mode, contender in heats:
             bench.reset("resourceclaims")
             with bench.running(contender) as child, bench.running("shipped", name="shipped"):
                 await bench.until_logged(child, "webhook called" if contender == "podberth-webhook" else "leading")
+                missed = _missed_reviews(bench)
                 async with asyncio.timeout(options.timeout):
                     figures = await _Heat(bench, contested).play(mode)
+                figures["missed_reviews"] = _missed_reviews(bench) - missed
             record({"run": run, "workload": f"{contested} {mode}", "contender": contender} | figures)
+
+
+def _missed_reviews(bench):
+    """How often the API server has gone ahead without an answer, as it does when podberth is starved of CPU."""
+    return bench.plane.children["kube-apiserver"].log.read_bytes().count(b"failing open")
 
 
 class _Heat:

@@ -28,6 +28,7 @@ FIGURES = {
     "Microseconds": "microseconds",
     "Refused": "refused",
     "Refused among kube-scheduler's": "refused_among_theirs",
+    "Reviews missed": "missed_reviews",
     "Places unused": "unused",
     "podberth's share": "our_share",
     "API server's CPU, s": "server_cpu_s",
