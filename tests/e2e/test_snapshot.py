@@ -5,13 +5,17 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
 import yaml
 
 from deploy.render import render
 from scheduler.sandbox.control_plane import ControlPlane
+from tests.e2e.conftest import EXTERNAL_KUBECONFIG
 from tests.e2e.support import build, storage
 from tests.e2e.support.tools import run_tool
 from tests.e2e.support.waiting import eventually
+
+pytestmark = pytest.mark.skipif(bool(EXTERNAL_KUBECONFIG), reason="needs the sandbox")
 
 SECRET = "hunter2"
 PACKING = yaml.safe_load((Path(__file__).parents[2] / "examples/profiles/bin-packing.yaml").read_text())

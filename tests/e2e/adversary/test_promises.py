@@ -7,6 +7,9 @@ import pytest
 from tests.e2e.adversary.bugs import BUGS
 from tests.e2e.adversary.scenario import draw
 from tests.e2e.adversary.stage import play_all
+from tests.e2e.conftest import EXTERNAL_KUBECONFIG
+
+pytestmark = pytest.mark.skipif(bool(EXTERNAL_KUBECONFIG), reason="needs the sandbox")
 
 SEEDS = [1, 4, 23]
 PLANTED = [
