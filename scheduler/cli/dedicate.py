@@ -48,9 +48,10 @@ def dedicate(
     dedication, wanted = Dedication.parse(taint, labels or [], overwrite), parse_selector(selector)
     if not (names or wanted.requirements):
         raise UserError("name the nodes, or select them with -l")
-    flags.fit_requests_into(seconds := None if timeout is None else parse_duration("--timeout", timeout))
+    seconds = None if timeout is None else parse_duration("--timeout", timeout)
     terminal = Terminal(flags.as_json, yes=yes, dry_run=dry_run, has_files=bool(flags.inputs))
     snapshot = flags.snapshot(force=force)
+    flags.fit_requests_into(seconds, snapshot.sources)
     nodes = nodes_to_clear(snapshot.forecaster, names or (), wanted, lambda node: dedication.taint in node.taints)
     terminal.say(f"Cluster: {snapshot.sources.origin}")
     if undo:

@@ -78,12 +78,13 @@ def drain(
         raise UserError("--exec needs sh, which Windows lacks: use WSL")
     if asks_server and flags.inputs:
         raise UserError("--dry-run=server is for the cluster as it is: leave out the files")
-    flags.fit_requests_into(seconds := parse_duration("--timeout", timeout) or None)
+    seconds = parse_duration("--timeout", timeout) or None
     terminal = Terminal(flags.as_json, yes=yes, dry_run=dry_run or asks_server, has_files=bool(flags.inputs))
     implied = [HarmKind.BROKEN_BUDGET] * disable_eviction
     implied += [HarmKind.STUCK_TERMINATING] * (skip_wait_for_delete_timeout > 0 or grace_period == 0)
     flags.accept = [*(flags.accept or ()), *implied]
     snapshot = flags.snapshot(force=force, delete_emptydir_data=delete_emptydir_data)
+    flags.fit_requests_into(seconds, snapshot.sources)
     policy = DrainPolicy(snapshot.forecaster.accepted, None, pods, disable_eviction, skip_wait_for_delete_timeout)
     evictions = Evictions("drain", Removal(grace_period, disable_eviction))
     run = _Drain(snapshot, terminal, names or [], wanted, policy, evictions, seconds, asks_server, flags.wide)

@@ -54,10 +54,11 @@ class ReadFlags:
     def _warned(self) -> set[str]:
         return set()
 
-    def fit_requests_into(self, timeout: float | None) -> None:
-        """A silent connection must not outlast a wait."""
-        if timeout is not None and self.request_timeout == "0":
-            self.request_timeout = f"{max(timeout / 2, _SHORTEST_REQUEST):f}"
+    def fit_requests_into(self, timeout: float | None, sources: Sources) -> None:
+        """A silent connection must not outlast a wait. The first reading, which gave `sources`, was not one."""
+        if timeout is not None and sources.credentials and not self.credentials.request_timeout:
+            limit = max(timeout / 2, _SHORTEST_REQUEST)
+            self.credentials = sources.credentials = replace(self.credentials, request_timeout=limit)
 
     @property
     def inputs(self) -> Inputs:

@@ -37,9 +37,10 @@ def rebalance(
     timeout: Timeout = "5m",
 ) -> None:
     """Evict pods that break their own placement rules, if their replacements will land somewhere better."""
-    flags.fit_requests_into(seconds := parse_duration("--timeout", timeout) or None)
+    seconds = parse_duration("--timeout", timeout) or None
     terminal = Terminal(flags.as_json, yes=yes, dry_run=dry_run, has_files=bool(flags.inputs))
     snapshot, scope = flags.snapshot(), Scope(even, namespace, allow_downtime or not yes)
+    flags.fit_requests_into(seconds, snapshot.sources)
     with planning(snapshot.forecaster):
         plan = plan_moves(snapshot.forecaster, scope, max_moves)
     document = partial(rebalance_document, snapshot.sources.context, snapshot.sources.warnings)
