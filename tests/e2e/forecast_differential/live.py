@@ -279,6 +279,8 @@ class LiveCluster:
                 reference = {field: claim["metadata"][field] for field in ("namespace", "name", "uid")}
                 zone = node["metadata"]["labels"][o.ZONE]
                 volume = storage.volume(f"pvc-{o.uid(claim)}", "zonal", on=zone, key=o.ZONE, claimRef=reference)
+                volume["spec"] |= {field: claim["spec"][field] for field in ("accessModes", "volumeMode")}
+                volume["spec"]["capacity"]["storage"] = claim["spec"]["resources"]["requests"]["storage"]
                 await self.plane.connection.api.request("POST", o.collection(volume), volume)
 
     async def _backdate(self, pod):
