@@ -1,9 +1,11 @@
 """The real kubectl and helm, each client-side and server-side."""
 
+import contextlib
 import json
 import subprocess
 
 from deploy.tools import tool
+from scheduler.kube.api import Refused
 from tests.e2e.forecast_differential import objects as o
 
 WAYS = [(name, is_server_side) for name in ("kubectl", "helm") for is_server_side in (False, True)]
@@ -30,7 +32,7 @@ class Applier:
     def apply(self, manifests, *flags):
         """Returns what the program says if it fails."""
         path = self._folder / "templates" / "all.yaml"
-        path.write_text("\n---\n".join(map(json.dumps, manifests)))
+        path.write_text("".join(f"---\n{json.dumps(it)}\n" for it in manifests))  # Or kubectl takes it for JSON.
         if self.program == "helm":
             words = ["upgrade", "--install", self._release, self._folder]
         else:
@@ -38,5 +40,6 @@ class Applier:
         words += [f"--server-side={str(self.is_server_side).lower()}", f"--kubeconfig={self._live.plane.kubeconfig}"]
         done = subprocess.run([tool(self.program), *words, *flags], capture_output=True, text=True)
         for manifest in manifests:
-            self._live.catch_up([manifest])
+            with contextlib.suppress(Refused):  # A refused apply may not have made it.
+                self._live.catch_up([manifest])
         return done.stderr if done.returncode else ""
