@@ -33,7 +33,7 @@ BUGS = {
     ),
     "runs the command on an uncordoned node": Bug(
         {"commands.moving.clearing:Clearing._check_closed": _nothing},
-        Scenario("exec", workloads=[WEB], faults=[Fault("release_node", "eviction")]),
+        Scenario("exec", workloads=[WEB], faults=[Fault("release_node", "eviction")], timeout=LONG),
         "2: .* was not cordoned",
     ),
     "runs the command beside a pod that came late": Bug(
