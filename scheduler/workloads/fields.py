@@ -44,6 +44,10 @@ class TemplateSpec(Wire):
     priority: int = 0
     preemption_policy: str = "PreemptLowerPriority"
     overhead: Amounts = field(default_factory=dict)
+    service_account: str = ""  # The older name of serviceAccountName.
+
+    def __post_init__(self) -> None:
+        self.service_account_name = self.service_account_name or self.service_account
 
 
 class Template(Wire):

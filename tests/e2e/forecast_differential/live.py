@@ -208,6 +208,10 @@ class LiveCluster:
             left = {o.collection(item): None for item in self.all(*o.PATHS)}
             for collection in left:
                 self.call("DELETE", collection, _AT_ONCE)
+            for pod in self.all("Pod"):
+                if pod["metadata"].get("finalizers"):
+                    with contextlib.suppress(Refused):
+                        self.call("PATCH", o.address(pod), {"metadata": {"finalizers": None}})
             time.sleep(0.1)
             return not left
 

@@ -295,7 +295,7 @@ def test_a_snapshot_of_the_first_format_tells_its_version_and_its_gaps(plan):
     typed, saved = web(), web()
     typed["spec"]["template"]["spec"]["containers"][0]["args"] = ["secret"]
     saved["spec"]["template"]["spec"]["containers"][0]["args"] = ["hidden:52e3"]
-    found = plan([head, *state_of(applied(saved))], typed, build.deployment("new", 1, serviceAccountName="absent"))
+    found = plan([head, *state_of(applied(saved))], typed, build.deployment("new", 1, serviceAccount="absent"))
     assert ([it["name"] for it in found["changes"]], found["harms"]) == (["new"], {"neverCreated": 1})
     assert [it["name"] for it in found["unchecked"]] == ["ResourceQuota"]
 
