@@ -126,10 +126,13 @@ def _change(state, entry, versions):
         versions[item["details"]["uid"]] = float("inf")
         return "nodes", name, None
     metadata, spec = item.get("metadata", {}), item.get("spec", {})
-    if "uid" not in metadata or int(metadata["resourceVersion"]) < versions.get(metadata["uid"], 0):
+    if (uid := metadata.get("uid")) is None:
         return None
-    uid, name, labels = metadata["uid"], metadata["name"], metadata.get("labels", {})
-    versions[uid] = int(metadata["resourceVersion"])
+    latest = versions.get(uid, 0)
+    version = int(metadata["resourceVersion"]) if "resourceVersion" in metadata else latest
+    if version < latest:
+        return None
+    name, labels, versions[uid] = metadata["name"], metadata.get("labels", {}), version
     if resource == "pods":
         if entry["verb"] == "delete" and not metadata.get("deletionGracePeriodSeconds"):
             versions[uid] = float("inf")
