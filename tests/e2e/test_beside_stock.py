@@ -40,6 +40,7 @@ def test_each_keeps_working(private_cluster, start_podberth):
         cluster.core.patch_namespaced_pod(name, cluster.namespace, seconds)
     podberth.wait_for_log("evicted", pod=f"{cluster.namespace}/our-patient")
     assert not cluster.is_evicted("their-patient")
+    cluster.delete_pod("their-patient")  # Or doctor would, in a few seconds, report it as overdue.
 
     handled = [entry["pod"] for event in ("bound", "evicted") for entry in podberth.logged(event)]
     assert not [pod for pod in handled if "/their" in pod]

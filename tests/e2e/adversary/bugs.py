@@ -43,7 +43,14 @@ BUGS = {
     ),
     "starts a command that is still running": Bug(
         {"commands.drain.lock:_is_held": _nothing},
-        Scenario("exec", workloads=[WEB], faults=[Fault("kill", "command")], outcomes=["linger"], outcome_seconds=LONG),
+        Scenario(
+            "exec",
+            workloads=[WEB],
+            faults=[Fault("kill", "command")],
+            outcomes=["linger"],
+            outcome_seconds=LONG,
+            timeout=20,
+        ),
         "2: .* twice at once",
     ),
     "takes the whole control plane": Bug(
