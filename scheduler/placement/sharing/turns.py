@@ -87,6 +87,8 @@ class Turns:
     def before_remove(self, record: Record, now: float) -> None:
         if isinstance(record, Pod):
             self.stop_waiting(record.uid, "", now)
+            for placed in [it for it in self._just_placed if it[1].ranks[0].uid == record.uid]:
+                self._just_placed.remove(placed)
             if record.node_name in self._opened_at:
                 self._opened_at[record.node_name] = now
         elif isinstance(record, Node):

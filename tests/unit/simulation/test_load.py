@@ -119,7 +119,7 @@ def test_nothing_is_left_when_pods_have_come_and_gone(make_world):
         if step == 600:
             next(replica for replica in replicas if replica.leads).pause(20)
         world.run(0.1)
-    store.create("nodes", node("last", taints=[taint("drain")]))
+    store.create("nodes", node("last", labels={"zone": "a"}, taints=[taint("drain")]))
     store.create("pods", pod("counting", nodeName="last", tolerations=[toleration("drain", 3600)]))
     store.create("pods", pod("waiting", cpu=100))
     for replica in replicas:
