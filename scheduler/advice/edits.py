@@ -10,7 +10,7 @@ import msgspec
 from scheduler.model import wire
 from scheduler.model.labels import Requirement
 from scheduler.model.node import Node
-from scheduler.model.quantity import PODS, in_units, is_bytes, show, thousandths
+from scheduler.model.quantity import PODS, in_units, is_bytes, readable, show, thousandths
 from scheduler.model.taints import NO_EXECUTE, Taint, Toleration, governing, stay_seconds
 from scheduler.model.terms import node_term
 from scheduler.placement.decision import Decision
@@ -182,7 +182,8 @@ def _trim(resource: str, wanted: int, free: int, admitted: Spec) -> Iterator[Edi
 
     most = free - free % _MIB if is_bytes(resource) and free > _MIB and not overhead else free
 
-    says = f"request at most {show(resource, most)} {resource} in place of {show(resource, wanted)}"
+    smaller, present = readable(resource, most, wanted, round_down=True)
+    says = f"request at most {smaller} {resource} in place of {present}"
     yield Edit(says, _SMALL + 1.5 * (1 - room / asked), apply)
 
 

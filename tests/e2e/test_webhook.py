@@ -121,7 +121,7 @@ def test_a_binding_is_refused_only_where_a_pod_of_ours_is_in_the_way(cluster, st
     assert podberth.metric("podberth_webhook_reviews_total", kind="binding", result="admitted") == 3  # Not its own.
     checks = doctor(cluster.kubeconfig)
     assert (checks["webhook"]["status"], checks["room"]["status"]) == ("ok", "problem")
-    assert checks["room"]["items"] == [f"{theirs} has pods that ask for 6500m cpu, of 4"]
+    assert checks["room"]["items"] == [f"{theirs} has pods that ask for 6.5 cpu, of 4"]
 
     assert podberth.child.stop(signal.SIGTERM) == 0
     assert not configurations(cluster).get(field_selector=f"metadata.name={NAME}").items

@@ -11,7 +11,7 @@ from scheduler.advice.lint.tolerations import TolerationChecks
 from scheduler.advice.notation import yaml_scalar
 from scheduler.model.labels import HOSTNAME
 from scheduler.model.pod import Pod
-from scheduler.model.quantity import show
+from scheduler.model.quantity import readable
 from scheduler.model.taints import NO_EXECUTE
 from scheduler.placement.rules.devices.state import DeviceState
 from scheduler.placement.rules.taint_toleration import untolerated
@@ -59,8 +59,9 @@ class Linter:
         for resource, amount in pod.demand.requests if len(self._nodes) else ():
             most = int(self._cluster.usage.resource(resource).allocatable.max())
             if min(amount, MAX_QUANTITY + 1) > most and resource not in self._cluster.delegated_resources:
-                asks = f"the pod requests {show(resource, amount)} {resource}"
-                problem = f"{asks}, and {f'the largest node has {show(resource, most)}' if most else 'no node has any'}"
+                asked, largest = readable(resource, amount, most)
+                room = f"the largest node has {largest}" if most else "no node has any"
+                problem = f"the pod requests {asked} {resource}, and {room}"
                 fix = "request less, or add a larger node" if most else "check the name, or add a node that has it"
                 yield Finding("oversized-request", Severity.ERROR, problem, fix)
 

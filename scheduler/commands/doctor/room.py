@@ -9,7 +9,7 @@ from scheduler.kube.listing import list_batches
 from scheduler.model.kinds import NODE, POD
 from scheduler.model.node import Node
 from scheduler.model.pod import Pod
-from scheduler.model.quantity import PODS, show
+from scheduler.model.quantity import PODS, readable
 from scheduler.placement.sharing.clashes import share_a_port
 
 
@@ -41,7 +41,8 @@ def _excesses(node: Node, pods: list[Pod]) -> Iterator[str]:
             used.update(dict(pod.demand.requests))
     for resource, amount in used.items():
         if amount > (has := node.allocatable.get(resource, amount)):
-            yield f"has pods that ask for {show(resource, amount)} {resource}, of {show(resource, has)}"
+            asked, room = readable(resource, amount, has)
+            yield f"has pods that ask for {asked} {resource}, of {room}"
     with_ports = [pod for pod in pods if pod.shape.ports]
     for number, pod in enumerate(with_ports):
         if other := next((other for other in with_ports[:number] if share_a_port(pod, other)), None):

@@ -13,7 +13,7 @@ from scheduler.model.groups import identify
 from scheduler.model.kinds import Kind, Record
 from scheduler.model.labels import Requirement, Selector
 from scheduler.model.pod import Pod
-from scheduler.model.quantity import CPU, EPHEMERAL_STORAGE, MEMORY, PODS, in_units, show, thousandths
+from scheduler.model.quantity import CPU, EPHEMERAL_STORAGE, MEMORY, PODS, in_units, readable, show, thousandths
 from scheduler.model.shape import Shape
 from scheduler.model.storage import STORAGE, VolumeClaim
 
@@ -147,7 +147,7 @@ def with_usage(quotas: Iterable[Quota], items: Iterable[Pod | VolumeClaim]) -> I
 def excess(quota: Quota) -> str:
     """Empty unless it is used past a limit."""
     return "; ".join(
-        f"{name} is limited to {show(_resource_of(name), most)}, and {show(_resource_of(name), used)} is used"
+        "{} is limited to {}, and {} is used".format(name, *readable(_resource_of(name), most, used))
         for name, most in sorted(quota.hard.items())
         if (used := quota.used.get(name, 0)) > most
     )

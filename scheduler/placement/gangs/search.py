@@ -6,7 +6,7 @@ from random import Random
 from typing import NamedTuple
 
 from scheduler.model.pod import Pod
-from scheduler.model.quantity import PODS, show
+from scheduler.model.quantity import PODS, readable
 from scheduler.placement.decision import Decision
 from scheduler.placement.gangs.backtracking import MAX_MEMBERS, Backtracking, may_gain_nodes
 from scheduler.placement.gangs.survey import Survey, resized
@@ -232,7 +232,7 @@ class GangSearch:
             held = len(own) if resource == PODS else sum(pod.demand.of(resource) for pod in own)
             if (within_reach := held + sum(usage.resource(resource).free.clip(0).tolist())) < amount:
                 self._rules.add("NodeResourcesFit")
-                wanted, free = show(resource, amount), show(resource, within_reach)
+                wanted, free = readable(resource, amount, within_reach)
                 return f"has minResources of {wanted} {resource}, and the cluster has {free} for it."
         return ""
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from scheduler.model.pod import Pod
-from scheduler.model.quantity import CPU, EPHEMERAL_STORAGE, MEMORY, PODS, show
+from scheduler.model.quantity import CPU, EPHEMERAL_STORAGE, MEMORY, PODS, readable
 from scheduler.placement.rule import MAX_SCORE, Block, Feasible, Rule
 from scheduler.placement.state.arrays import Ints, at_least, at_most
 from scheduler.placement.state.cluster import Cluster
@@ -122,8 +122,5 @@ def _shortage(cluster: Cluster, resource: str, amount: int, row: int) -> str:
     allocatable = cluster.nodes[row].allocatable.get(resource, 0)
     if resource == PODS:
         return f"all {allocatable} places for pods are taken"
-    needs = f"needs {show(resource, amount)} {resource}"
-    if not allocatable:
-        return f"{needs}, and the node has none"
-    free = max(cluster.usage.free(row, resource), 0)
-    return f"{needs}, {show(resource, free)} of {show(resource, allocatable)} free"
+    needed, free, room = readable(resource, amount, max(cluster.usage.free(row, resource), 0), allocatable)
+    return f"needs {needed} {resource}, " + (f"{free} of {room} free" if allocatable else "and the node has none")

@@ -41,7 +41,7 @@ def test_json_has_scores_and_every_blocker(answers):
     assert n2["total"] == 487
     assert [reason["detail"] for reason in n3["reasons"]] == [
         "a:NoExecute is not tolerated",
-        "needs 1 cpu, 500m of 500m free",
+        "needs 1 cpu, 0.5 of 0.5 free",
     ]
 
 

@@ -50,7 +50,7 @@ CASES = {
     "pod-level memory": (
         [SSD, RESIDENT],
         pod(resources={"limits": {"memory": "16Gi"}}),
-        ["request at most 16368Mi memory in place of 16Gi"],
+        ["request at most 15.98Gi memory in place of 16Gi"],
     ),
     "a host port": ([SSD, HOLDER], pod(port(hostPort=80)), ["give up host port 80"]),
     "anti-affinity": (

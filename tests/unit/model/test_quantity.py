@@ -1,6 +1,6 @@
 import pytest
 
-from scheduler.model.quantity import BadQuantity, in_units, show, thousandths
+from scheduler.model.quantity import BadQuantity, in_units, readable, show, thousandths
 
 
 @pytest.mark.parametrize(
@@ -59,3 +59,27 @@ def test_only_cpu_is_counted_in_thousandths():
 )
 def test_amounts_are_shown_exactly(resource, amount, text):
     assert show(resource, amount) == text
+
+
+@pytest.mark.parametrize(
+    ("resource", "amounts", "texts"),
+    [
+        ("cpu", (6000, 5700, 8000), "6 5.7 8"),
+        ("cpu", (10_000, 1, 0), "10 0.001 0"),
+        ("cpu", (250, 0, 940), "250m 0 940m"),
+        ("memory", (600 << 30, 524032 << 20, 768 << 30), "600Gi 511.75Gi 768Gi"),
+        ("memory", (512 << 20, 0, 16 << 30), "0.5Gi 0 16Gi"),
+        ("memory", (128 << 20, 900 << 20), "128Mi 900Mi"),
+        ("memory", (16 << 30, (16 << 30) - (1 << 20)), "16Gi 15.999Gi"),
+        ("memory", (1 << 20, 64 << 30), "0.001Gi 64Gi"),
+        ("storage", (20 << 40, 512 << 30), "20Ti 0.5Ti"),
+        ("memory", (10**30, 1 << 30), "1e30 or more 1Gi"),
+        ("example.com/gpu", (2048, 1), "2048 1"),
+    ],
+)
+def test_the_amounts_of_a_sentence_share_a_unit(resource, amounts, texts):
+    assert " ".join(readable(resource, *amounts)) == texts
+
+
+def test_a_limit_is_never_rounded_up():
+    assert readable("memory", 2047 << 20, 4 << 30, round_down=True) == ["1.99Gi", "4Gi"]

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from scheduler.model.pod import Pod
-from scheduler.model.quantity import show
+from scheduler.model.quantity import readable, show
 from scheduler.model.storage import STORAGE, Volume, VolumeClaim
 from scheduler.placement.rules.volumes.assumed_volumes import AssumedVolume
 from scheduler.placement.rules.volumes.free_volumes import Need
@@ -137,8 +137,9 @@ class VolumeMatching:
             largest, _ = self._capacity(name)
 
             def detail(row: int) -> str:
-                room = "no capacity" if largest[row] < 0 else f"at most {show(STORAGE, largest.item(row))}"
-                return f"claim {claim.name} needs {size}, and class {name} reports {room} here"
+                needed, most = readable(STORAGE, claim.size or 0, max(largest.item(row), 0))
+                room = "no capacity" if largest[row] < 0 else f"at most {most}"
+                return f"claim {claim.name} needs {needed}, and class {name} reports {room} here"
 
             self._lack(needed & (largest < (claim.size or 0)), detail, of_capacity=True)
 
