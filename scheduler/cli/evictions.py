@@ -12,6 +12,7 @@ from rich.text import Text
 
 from scheduler.advice.notation import parse_selector
 from scheduler.cli import options, render
+from scheduler.cli.eviction_history import show_evictions_since
 from scheduler.cli.flags import ReadFlags, with_flags
 from scheduler.commands.evictions.due import DueList, Entry, State, evictions_document
 from scheduler.model.errors import UserError
@@ -59,10 +60,18 @@ class _View:
 def evictions(
     flags: ReadFlags,
     watch: Annotated[bool, typer.Option("-w", "--watch", help="Keep it up to date, until Ctrl-C.")] = False,
+    since: Annotated[
+        str | None, typer.Option(metavar="DURATION", help="List the pods that went in this time, such as 1h, and why.")
+    ] = None,
     all_namespaces: options.AllNamespaces = False,
     selector: options.PodSelector = None,
 ) -> None:
-    """Show the pods that NoExecute taints will evict, when, and what holds up those that are due."""
+    """Show the pods that NoExecute taints will evict, and when. With --since, the pods that went, and why."""
+    if since is not None:
+        if watch or selector:
+            raise UserError("--since takes neither --watch nor -l: Events do not hold a pod's labels")
+        show_evictions_since(flags, since, all_namespaces=all_namespaces)
+        return
     wanted = parse_selector(selector)
     if flags.inputs and watch:
         raise UserError("--watch needs a cluster, not files")

@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 
 from scheduler.cli import render
-from scheduler.commands.evictions.records import PodEvent
-from scheduler.commands.explain.pod_story import Cause, PodStory
+from scheduler.commands.evictions.pod_history import Cause
+from scheduler.commands.evictions.records import Event
+from scheduler.commands.explain.pod_story import PodStory
 from scheduler.eviction.holds import api_time, show_time
 
 
@@ -18,7 +19,7 @@ def show_story(story: PodStory) -> None:
     )
 
 
-def _time(event: PodEvent) -> str:
+def _time(event: Event) -> str:
     return show_time(api_time(event.time))
 
 

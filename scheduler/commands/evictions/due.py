@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from scheduler.commands.documents import Document, PodName
 from scheduler.commands.evictions.evictors import acting_leader, why_not_alone
-from scheduler.commands.evictions.records import POD_EVENT, PodEvent
+from scheduler.commands.evictions.records import EVENT, Event
 from scheduler.eviction.clocks import Moment
 from scheduler.eviction.countdowns import Countdowns
 from scheduler.eviction.deadline import Deadline
@@ -40,14 +40,14 @@ DUE_KINDS: tuple[Kind[Any], ...] = (
     NODE,
     POD,
     BUDGET,
-    POD_EVENT,
+    EVENT,
     LEASE,
     RESOURCE_SLICE,
     DEVICE_TAINT_RULE,
     RESOURCE_CLAIM,
 )
 DUE_QUERIES = {
-    POD_EVENT.name: {"fieldSelector": "involvedObject.kind=Pod,type=Warning"},
+    EVENT.name: {"fieldSelector": "involvedObject.kind=Pod,type=Warning"},
     LEASE.name: {"fieldSelector": "metadata.namespace!=kube-node-lease"},
 }
 
@@ -87,7 +87,7 @@ class DueList:
         self._pods: defaultdict[str, dict[str, Pod]] = defaultdict(dict)  # By node name, then UID.
         self._terminating: set[str] = set()
         self._budgets: dict[str, Budget] = {}
-        self._events: dict[str, dict[str, PodEvent]] = {}  # By pod UID, then their own.
+        self._events: dict[str, dict[str, Event]] = {}  # By pod UID, then their own.
         self._device_records: dict[tuple[type, str], Record] = {}
         self._tainting_devices: set[tuple[type, str]] = set()  # Those of them with a NoExecute taint.
         self._countdowns = Countdowns(lambda name: self._pods[name].values(), moment)
@@ -111,8 +111,8 @@ class DueList:
                 self._countdowns.put_pod(record)
             case Budget():
                 self._budgets[record.uid] = record
-            case PodEvent() if record.reason in _REASONS:
-                self._events.setdefault(record.pod_uid, {})[record.uid] = record
+            case Event() if record.reason in _REASONS:
+                self._events.setdefault(record.subject.uid, {})[record.uid] = record
             case Lease() if LEADER in record.annotations:
                 self.leases[record.uid] = record, HoldState.read(record.annotations)
             case ResourceSlice() | DeviceTaintRule() | ResourceClaim():
@@ -131,8 +131,8 @@ class DueList:
                 self._countdowns.remove_pod(record)
             case Budget():
                 self._budgets.pop(record.uid, None)
-            case PodEvent() if record.pod_uid not in self._countdowns.running:
-                self._events.pop(record.pod_uid, None)  # Events expire, but a hold lasts as long as its countdown.
+            case Event() if record.subject.uid not in self._countdowns.running:
+                self._events.pop(record.subject.uid, None)  # Events expire, but a hold lasts as long as its countdown.
             case Lease():
                 self.leases.pop(record.uid, None)
             case _:
@@ -195,7 +195,7 @@ class DueList:
             why = f"the budget {spent[0].name} allows no disruption, or {why}"
         return Entry(pod, deadline, left, State.OVERDUE, why)
 
-    def _last_event(self, pod: Pod, deadline: Deadline) -> PodEvent | None:
+    def _last_event(self, pod: Pod, deadline: Deadline) -> Event | None:
         """podberth's last word on the pod, unless that was about another taint or toleration."""
         event = max(self._events.get(pod.uid, {}).values(), key=lambda event: event.time, default=None)
         terms = (str(deadline.taint), str(deadline.toleration or ""))

@@ -1,4 +1,4 @@
-"""The Events on pods, which podberth leaves in the cluster for onlookers."""
+"""The Events on pods and nodes, as far as they tell of evictions."""
 
 from datetime import datetime
 
@@ -17,45 +17,71 @@ class _Metadata(wire.Identity):
 
 class _Source(wire.Wire):
     component: str = ""
+    host: str = ""
+
+
+class _Reference(wire.Identity):
+    kind: str = ""
 
 
 class _Event(wire.Wire):
     metadata: _Metadata
-    involved_object: wire.Identity = field(default_factory=wire.Identity)
+    involved_object: _Reference = field(default_factory=_Reference)
     related: wire.Identity | None = None
     reason: str = ""
     message: str = ""
     event_time: datetime | None = None
+    first_timestamp: datetime | None = None
     last_timestamp: datetime | None = None
+    count: int = 1
     reporting_component: str = ""
     source: _Source = field(default_factory=_Source)
 
 
-class PodEvent(Struct, frozen=True, gc=False):
-    uid: str
+class Subject(Struct, frozen=True, gc=False):
+    """What an Event is about. The built-in taint controller gives no UID."""
+
+    kind: str
+    namespace: str
     name: str
-    pod_uid: str
+    uid: str
+
+
+class Event(Struct, frozen=True, gc=False):
+    uid: str
+    namespace: str
+    name: str
+    subject: Subject
     reason: str
     message: str
     time: float
     eviction: EvictionAnnotations = EvictionAnnotations()
     reporter: str = ""
     related: str = ""  # The other pod that it is about, as namespace/name.
+    host: str = ""  # A kubelet's node.
+    count: int = 1  # Kubernetes' components count a repeat on the Event that is there, and move its `time`.
+    first_time: float = 0
 
 
-def _read_event(event: _Event) -> PodEvent:
-    time = event.event_time or event.last_timestamp or event.metadata.creation_timestamp
-    return PodEvent(
+def _read_event(event: _Event) -> Event:
+    about, time = event.involved_object, event.event_time or event.last_timestamp or event.metadata.creation_timestamp
+    annotations = event.metadata.annotations
+    return Event(
         event.metadata.uid,
+        event.metadata.namespace,
         event.metadata.name,
-        event.involved_object.uid,
+        Subject(about.kind, about.namespace, about.name, about.uid),
         event.reason,
         event.message,
         time.timestamp() if time else 0,
-        msgspec.convert(event.metadata.annotations, EvictionAnnotations),
+        msgspec.convert(annotations, EvictionAnnotations) if annotations else _NO_ANNOTATIONS,
         event.reporting_component or event.source.component,
         f"{event.related.namespace}/{event.related.name}" if event.related else "",
+        event.source.host,
+        event.count,
+        event.first_timestamp.timestamp() if event.first_timestamp else 0,
     )
 
 
-POD_EVENT = Kind("Event", "v1", "events", _Event, _read_event)
+_NO_ANNOTATIONS = EvictionAnnotations()
+EVENT = Kind("Event", "v1", "events", _Event, _read_event)

@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 import pytest
 
 from scheduler.commands.evictions.due import DueList
-from scheduler.commands.evictions.records import POD_EVENT
+from scheduler.commands.evictions.records import EVENT
 from scheduler.eviction.clocks import Moment
 from scheduler.model.kinds import BUDGET, NODE, POD
 from scheduler.model.lease import LEASE
@@ -37,7 +37,7 @@ def event(reason, at=0, message="words", **annotations):
         "annotations": {f"podberth/{key.replace('_', '-')}": it for key, it in annotations.items()},
     }
     about = {"involvedObject": {"uid": "web"}, "reason": reason, "message": message, "eventTime": stamp(TAINTED + at)}
-    return POD_EVENT.convert({"metadata": metadata} | about)
+    return EVENT.convert({"metadata": metadata} | about)
 
 
 def annotated(reason, deadline, seconds=60, **more):
