@@ -114,6 +114,9 @@ class Referee:
         try:
             reply = await api.request("POST", collection(item), {k: v for k, v in item.items() if k != "terminating"})
         except Refused as fault:
+            if "no PriorityClass with name" in fault.message:  # Admission reads from a cache.
+                await asyncio.sleep(0.05)
+                return await self._install(api, item)
             if (item["kind"], fault.status) != ("Namespace", 409):  # With no controller, namespaces cannot go.
                 raise
             reply = await patch(address(item), item)

@@ -17,6 +17,8 @@ MERGE_PATCH = "application/merge-patch+json"
 CONTROL_PLANE_LABEL = "node-role.kubernetes.io/control-plane"
 LIFECYCLE_TAINTS = ("node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable")
 CORDON_TAINT = "node.kubernetes.io/unschedulable:NoSchedule"
+# Admission reads these from a cache, and refuses a pod that names one which it has yet to see.
+_NAMED_BY_PODS = {"PriorityClass": "priorityClassName"}
 
 
 class Cluster:
@@ -45,7 +47,15 @@ class Cluster:
         namespace = manifest["metadata"].get("namespace", self.namespace) if resource.namespaced else None
         created = resource.create(manifest, namespace=namespace)
         self._created.append((resource, namespace, created.metadata.name))
+        if field := _NAMED_BY_PODS.get(manifest["kind"]):
+            eventually(
+                lambda: self._admits(build.pod("trial", **{field: created.metadata.name})), "admission to see it"
+            )
         return created
+
+    def _admits(self, pod):
+        with contextlib.suppress(dynamic.exceptions.ForbiddenError):
+            return self.resource("v1", "Pod").create(pod, namespace=self.namespace, dry_run="All")
 
     def add_namespace(self, labels=None):
         name = f"test-{secrets.token_hex(4)}"
