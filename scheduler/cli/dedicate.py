@@ -6,7 +6,7 @@ from typing import Annotated, NoReturn
 import typer
 
 from scheduler.advice.notation import parse_selector
-from scheduler.cli import options, render
+from scheduler.cli import completion, options, render
 from scheduler.cli.flags import with_flags
 from scheduler.cli.forecasting import Force, ForecastFlags, planning
 from scheduler.cli.kubectl_style import parse_duration
@@ -30,7 +30,10 @@ _GO_ON = "Run the same command again to go on, or add --undo to release the node
 def dedicate(
     flags: ForecastFlags,
     taint: Annotated[str, typer.Option("--taint", metavar="K=V", help="The taint. Its effect is NoSchedule.")],
-    names: Annotated[list[str] | None, typer.Argument(metavar="NODE...", help="The nodes to reserve.")] = None,
+    names: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="NODE...", autocompletion=completion.nodes, help="The nodes to reserve."),
+    ] = None,
     labels: Annotated[
         list[str] | None, typer.Option("--label", metavar="K=V", help="A label for the workload to select.")
     ] = None,
@@ -50,8 +53,8 @@ def dedicate(
         raise UserError("name the nodes, or select them with -l")
     seconds = None if timeout is None else parse_duration("--timeout", timeout)
     terminal = Terminal(flags.as_json, yes=yes, dry_run=dry_run, has_files=bool(flags.inputs))
+    flags.fit_requests_into(seconds)
     snapshot = flags.snapshot(force=force)
-    flags.fit_requests_into(seconds, snapshot.sources)
     nodes = nodes_to_clear(snapshot.forecaster, names or (), wanted, lambda node: dedication.taint in node.taints)
     terminal.say(f"Cluster: {snapshot.sources.origin}")
     if undo:

@@ -6,19 +6,22 @@ import typer
 from rich.text import Text
 
 from scheduler.cli import render
-from scheduler.cli.options import Format, Kubeconfig, KubeContext, Output
+from scheduler.cli.flags import ClusterFlags, with_flags
+from scheduler.cli.options import Format, Output
 from scheduler.cli.run import read_flags
 from scheduler.commands.doctor.examination import examine
 from scheduler.commands.doctor.findings import Check, DoctorDocument, Status
 from scheduler.commands.doctor.installation import DEFAULT_NAME, ServiceAccount
 from scheduler.model.errors import UserError
-from scheduler.snapshot.sources import load_credentials, on_cluster
+from scheduler.snapshot.sources import on_cluster
 
 STYLES = {Status.OK: "green", Status.WARNING: "yellow", Status.PROBLEM: "bold red"}
 MAX_ITEMS = 50
 
 
+@with_flags(ClusterFlags)
 def doctor(
+    flags: ClusterFlags,
     scheduler_name: Annotated[str, typer.Option(help="The name that podberth runs under.")] = DEFAULT_NAME,
     service_account: Annotated[
         str | None,
@@ -27,12 +30,10 @@ def doctor(
         ),
     ] = None,
     output: Output = Format.TABLE,
-    kubeconfig: Kubeconfig = None,
-    context: KubeContext = None,
 ) -> None:
     """Check how podberth is set up on a cluster. Exits 1 if there is a problem."""
     account = None if service_account is None else _parse_account(service_account)
-    credentials = load_credentials(kubeconfig, context)
+    credentials = flags.credentials
     findings = on_cluster(credentials, lambda api: examine(api, credentials, scheduler_name, account, read_flags))
     if output == Format.JSON:
         render.print_json(DoctorDocument(findings))

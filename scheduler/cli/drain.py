@@ -9,7 +9,7 @@ from typing import Annotated, NoReturn
 import typer
 
 from scheduler.advice.notation import parse_selector
-from scheduler.cli import options, render
+from scheduler.cli import completion, options, render
 from scheduler.cli.flags import with_flags
 from scheduler.cli.forecasting import DeleteEmptyDirData, Force, ForecastFlags, planning
 from scheduler.cli.kubectl_style import SERVER_DRY_RUN, parse_duration
@@ -40,7 +40,9 @@ _STDERR = 2
 @with_flags(ForecastFlags)
 def drain(
     flags: ForecastFlags,
-    names: Annotated[list[str] | None, typer.Argument(metavar="NODE...", help="The nodes to drain.")] = None,
+    names: Annotated[
+        list[str] | None, typer.Argument(metavar="NODE...", autocompletion=completion.nodes, help="The nodes to drain.")
+    ] = None,
     selector: options.NodeSelector = None,
     command: Annotated[
         str | None,
@@ -83,8 +85,8 @@ def drain(
     implied = [HarmKind.BROKEN_BUDGET] * disable_eviction
     implied += [HarmKind.STUCK_TERMINATING] * (skip_wait_for_delete_timeout > 0 or grace_period == 0)
     flags.accept = [*(flags.accept or ()), *implied]
+    flags.fit_requests_into(seconds)
     snapshot = flags.snapshot(force=force, delete_emptydir_data=delete_emptydir_data)
-    flags.fit_requests_into(seconds, snapshot.sources)
     policy = DrainPolicy(snapshot.forecaster.accepted, None, pods, disable_eviction, skip_wait_for_delete_timeout)
     evictions = Evictions("drain", Removal(grace_period, disable_eviction))
     run = _Drain(snapshot, terminal, names or [], wanted, policy, evictions, seconds, asks_server, flags.wide)

@@ -18,7 +18,7 @@ from scheduler.commands.evictions.due import DueList, Entry, State, evictions_do
 from scheduler.model.errors import UserError
 from scheduler.model.labels import Selector
 from scheduler.model.taints import stay_seconds
-from scheduler.snapshot.sources import load_credentials, on_cluster
+from scheduler.snapshot.sources import on_cluster
 from scheduler.workloads.owners import workload_of
 
 
@@ -85,7 +85,7 @@ def evictions(
     else:
         from scheduler.commands.evictions.live import follow, look
 
-        credentials = load_credentials(flags.kubeconfig, flags.context)
+        credentials = flags.credentials
         namespace = flags.namespace or credentials.namespace
         with render.progress("Reading the cluster"):
             due_list, warnings = on_cluster(credentials, look)

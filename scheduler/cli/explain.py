@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from scheduler.advice.notation import parse_selector
-from scheduler.cli import options, render
+from scheduler.cli import completion, options, render
 from scheduler.cli.explain_view import show_answers
 from scheduler.cli.flags import with_flags
 from scheduler.cli.forecasting import ForecastFlags
@@ -18,7 +18,9 @@ from scheduler.snapshot.sources import Sources
 Name = Annotated[
     list[str] | None,
     typer.Argument(
-        metavar="[POD | KIND/NAME]", help="A pod, or a workload such as deploy/web. Default: all that wait."
+        metavar="[POD | KIND/NAME]",
+        autocompletion=completion.workloads,
+        help="A pod, or a workload such as deploy/web. Default: all that wait.",
     ),
 ]
 

@@ -13,20 +13,57 @@ from scheduler.cli.kubectl_style import parse_duration
 from scheduler.manifests.files import Inputs
 from scheduler.model.kinds import KINDS, Kind
 from scheduler.model.version import parse_version
-from scheduler.snapshot.sources import Sources, load_credentials, read_sources
+from scheduler.snapshot.sources import Sources, read_sources
 
 if TYPE_CHECKING:
     from scheduler.kube.credentials import Credentials
 
 _MAX_WARNINGS = 20
-_SHORTEST_REQUEST = 5.0
+_SHORTEST_SILENCE = 5.0
 
 _Own = ParamSpec("_Own")
 _Flags = TypeVar("_Flags")
 
 
 @dataclass(kw_only=True)
-class ReadFlags:
+class ClusterFlags:
+    """Which cluster to talk to, and as whom."""
+
+    namespace: Annotated[str | None, typer.Option("-n", "--namespace", hidden=True)] = None  # As any of kubectl's.
+    kubeconfig: options.Kubeconfig = None
+    context: options.KubeContext = None
+    as_user: Annotated[str, typer.Option("--as", metavar="USER", help="The user to impersonate.")] = ""
+    as_groups: Annotated[
+        list[str] | None, typer.Option("--as-group", metavar="GROUP", help="A group to impersonate. Repeatable.")
+    ] = None
+    as_uid: Annotated[str, typer.Option("--as-uid", metavar="UID", help="The UID to impersonate.")] = ""
+    request_timeout: Annotated[str, typer.Option(metavar="DURATION", help="Give a request up after this long.")] = "0"
+    _longest_silence: float | None = field(default=None, init=False)
+
+    @functools.cached_property
+    def credentials(self) -> "Credentials":
+        """Loaded once: a later `kubectl config use-context` must not move a running command to another cluster."""
+        from scheduler.kube.credentials import Credentials
+
+        limit = parse_duration("--request-timeout", self.request_timeout) or None
+        loaded = Credentials.load(
+            self.kubeconfig, self.context, as_user=self.as_user, as_uid=self.as_uid, as_groups=self.as_groups
+        )
+        return replace(loaded, request_timeout=limit, longest_silence=None if limit else self._longest_silence)
+
+    @property
+    def impersonation(self) -> list[str]:
+        """The flags by which another command, or kubectl, acts as the same user."""
+        given = [("as", self.as_user), ("as-uid", self.as_uid), *(("as-group", it) for it in self.as_groups or ())]
+        return [f"--{flag}={value}" for flag, value in given if value]
+
+    def fit_requests_into(self, timeout: float | None) -> None:
+        """A silent connection must not outlast a wait. Call it before the cluster is read."""
+        self._longest_silence = None if timeout is None else max(timeout / 2, _SHORTEST_SILENCE)
+
+
+@dataclass(kw_only=True)
+class ReadFlags(ClusterFlags):
     """Of a command that answers from the cluster, or from files."""
 
     files: options.Files = None
@@ -37,28 +74,13 @@ class ReadFlags:
     all_namespaces: options.AllNamespacesAnyway = False
     wide: options.Wide = False
     output: options.Output = options.Format.TABLE
-    kubeconfig: options.Kubeconfig = None
-    context: options.KubeContext = None
-    request_timeout: Annotated[str, typer.Option(metavar="DURATION", help="Give a request up after this long.")] = "0"
     # Only `plan` sets these two.
     base: list[str] | None = field(default=None, init=False)
     forces_conflicts: bool = field(default=False, init=False)
 
     @functools.cached_property
-    def credentials(self) -> "Credentials":
-        """Loaded once: a later `kubectl config use-context` must not move a running command to another cluster."""
-        limit = parse_duration("--request-timeout", self.request_timeout)
-        return replace(load_credentials(self.kubeconfig, self.context), request_timeout=limit or None)
-
-    @functools.cached_property
     def _warned(self) -> set[str]:
         return set()
-
-    def fit_requests_into(self, timeout: float | None, sources: Sources) -> None:
-        """A silent connection must not outlast a wait. The first reading, which gave `sources`, was not one."""
-        if timeout is not None and sources.credentials and not self.credentials.request_timeout:
-            limit = max(timeout / 2, _SHORTEST_REQUEST)
-            self.credentials = sources.credentials = replace(self.credentials, request_timeout=limit)
 
     @property
     def inputs(self) -> Inputs:
@@ -98,7 +120,8 @@ def with_flags(
             function(flags, *arguments, **given)
 
         # typer reads them all from one signature.
-        parameters = [*own.values(), *(it for name, it in shared.items() if name not in own)]
+        listed = sorted(shared.keys() - own, key=lambda name: (name in vars(ClusterFlags), list(shared).index(name)))
+        parameters = [*own.values(), *map(shared.__getitem__, listed)]
         command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
         command.__annotations__ = {it.name: it.annotation for it in parameters}
         return command

@@ -6,10 +6,11 @@ import typer
 
 from scheduler.cli import options, render
 from scheduler.cli.evictions import entry_table
+from scheduler.cli.flags import ClusterFlags, with_flags
 from scheduler.cli.writing import Terminal
 from scheduler.commands import holds
 from scheduler.model.errors import UserError
-from scheduler.snapshot.sources import load_credentials, on_cluster
+from scheduler.snapshot.sources import on_cluster
 
 _MAX_REASON = 200
 
@@ -19,18 +20,18 @@ LeaseNamespace = Annotated[
 ]
 
 
+@with_flags(ClusterFlags)
 def pause(
+    flags: ClusterFlags,
     reason: Annotated[str, typer.Option(help="Shown with your name wherever the pause is.")] = "",
     name: LeaseName = "podberth",
     namespace: LeaseNamespace = None,
     output: options.Output = options.Format.TABLE,
-    kubeconfig: options.Kubeconfig = None,
-    context: options.KubeContext = None,
 ) -> None:
     """Hold every taint eviction and preemption until `podberth resume`. Pods are still placed."""
     if len(reason) > _MAX_REASON:
         raise UserError(f"--reason may have at most {_MAX_REASON} characters")
-    credentials = load_credentials(kubeconfig, context)
+    credentials = flags.credentials
     query = holds.LeaseQuery(name, namespace, credentials.namespace)
     result = on_cluster(credentials, lambda api: holds.pause(api, query, reason, credentials.context))
     if output is options.Format.JSON:
@@ -45,19 +46,19 @@ def pause(
         render.warn(text)
 
 
+@with_flags(ClusterFlags)
 def resume(
+    flags: ClusterFlags,
     name: LeaseName = "podberth",
     namespace: LeaseNamespace = None,
     yes: Annotated[bool, typer.Option("-y", "--yes", help="Do not ask.")] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only show what would be evicted.")] = False,
     wide: options.Wide = False,
     output: options.Output = options.Format.TABLE,
-    kubeconfig: options.Kubeconfig = None,
-    context: options.KubeContext = None,
 ) -> None:
     """Show what a pause or the brake is holding, and let it go."""
     terminal = Terminal(output is options.Format.JSON, yes=yes, dry_run=dry_run)
-    credentials = load_credentials(kubeconfig, context)
+    credentials = flags.credentials
     query = holds.LeaseQuery(name, namespace, credentials.namespace)
 
     def make_plan() -> holds.ResumePlan:

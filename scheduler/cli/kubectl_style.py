@@ -1,9 +1,9 @@
-"""The ways in which kubectl's users write flags: `--force=true`, `--dry-run=client` and `1m30s`."""
+"""How kubectl's users write flags: `--force=true`, `--dry-run=client`, `1m30s`, and `-n` before the command."""
 
 import re
 from typing import Any
 
-from typer.core import TyperCommand, TyperOption
+from typer.core import TyperCommand, TyperGroup, TyperOption
 
 from scheduler.model.errors import UserError
 
@@ -11,6 +11,21 @@ SERVER_DRY_RUN = "--server-dry-run"
 _UNITS = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "h": 3600, "": 1}
 _PART = re.compile(rf"([0-9]+\.?[0-9]*|\.[0-9]+)({'|'.join(filter(None, _UNITS))}|\Z)")
 _TRUE, _FALSE = ("true", "t", "1"), ("false", "f", "0")
+_LEADING_FLAG = re.compile(r"(?:-n|--(?:kubeconfig|context|namespace|as|as-group|as-uid|request-timeout)(?![^=]))(.*)")
+
+
+class KubectlStyleGroup(TyperGroup):
+    """The flags that choose a cluster, a user and a namespace may stand before the command."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        end = 0
+        while end < len(args) and (flag := _LEADING_FLAG.fullmatch(args[end])):
+            end += 1 if flag[1] else 2
+        if 0 < end < len(args) and args[end] in self.commands:
+            args = [args[end], *args[:end], *args[end + 1 :]]
+        elif end:  # There is no command yet, or an unknown one.
+            args = args[end:]
+        return super().parse_args(ctx, args)
 
 
 class KubectlStyleCommand(TyperCommand):

@@ -7,7 +7,7 @@ import typer
 from rich.text import Text
 
 from scheduler.advice.notation import parse_selector
-from scheduler.cli import options, render
+from scheduler.cli import completion, options, render
 from scheduler.cli.flags import ReadFlags, with_flags
 from scheduler.commands.nodes import NodeLoad, alike, by_label, devices, node_loads, nodes_document, totals
 from scheduler.model.kinds import NODE, POD, RESOURCE_CLAIM, RESOURCE_SLICE
@@ -21,7 +21,10 @@ _TAINT_STYLES = {NO_EXECUTE: "red", NO_SCHEDULE: "yellow"}
 @with_flags(ReadFlags)
 def nodes(
     flags: ReadFlags,
-    names: Annotated[list[str] | None, typer.Argument(metavar="[NODE]...", help="Default: every node.")] = None,
+    names: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[NODE]...", autocompletion=completion.nodes, help="Default: every node."),
+    ] = None,
     selector: options.NodeSelector = None,
     by: Annotated[str | None, typer.Option(metavar="LABEL", help="Sum by this label, such as a zone's.")] = None,
 ) -> None:

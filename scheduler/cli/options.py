@@ -6,6 +6,8 @@ from typing import Annotated
 
 import typer
 
+from scheduler.cli import completion
+
 
 class Format(StrEnum):
     TABLE = "table"
@@ -35,7 +37,13 @@ KubeVersion = Annotated[
 ]
 Live = Annotated[bool, typer.Option("--live", help="With -f, read the cluster too. The files win over it.")]
 Namespace = Annotated[
-    str | None, typer.Option("-n", "--namespace", help="The namespace. Default: the context's, else default.")
+    str | None,
+    typer.Option(
+        "-n",
+        "--namespace",
+        help="The namespace. Default: the context's, else default.",
+        autocompletion=completion.namespaces,
+    ),
 ]
 AllNamespaces = Annotated[bool, typer.Option("-A", "--all-namespaces", help="Look in every namespace.")]
 # `scheduler.advice.notation.parse_selector` reads these two.

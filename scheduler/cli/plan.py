@@ -6,7 +6,7 @@ import typer
 
 from scheduler.advice.node_edits import NodeEdit
 from scheduler.advice.notation import parse_selector
-from scheduler.cli import options, render, review_formats
+from scheduler.cli import completion, options, render, review_formats
 from scheduler.cli.flags import with_flags
 from scheduler.cli.forecast_view import show_forecast
 from scheduler.cli.forecasting import ForecastFlags, planning
@@ -23,7 +23,10 @@ from scheduler.snapshot.release import Edit
 @with_flags(ForecastFlags)
 def plan(
     flags: ForecastFlags,
-    names: Annotated[list[str] | None, typer.Argument(metavar="[NODE]...", help="The nodes to change.")] = None,
+    names: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[NODE]...", autocompletion=completion.nodes, help="The nodes to change."),
+    ] = None,
     taints: Annotated[
         list[str] | None,
         typer.Option("--taint", metavar="K=V:EFFECT", help="A taint to add. With - at its end, one to remove."),

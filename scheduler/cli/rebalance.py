@@ -39,8 +39,8 @@ def rebalance(
     """Evict pods that break their own placement rules, if their replacements will land somewhere better."""
     seconds = parse_duration("--timeout", timeout) or None
     terminal = Terminal(flags.as_json, yes=yes, dry_run=dry_run, has_files=bool(flags.inputs))
+    flags.fit_requests_into(seconds)
     snapshot, scope = flags.snapshot(), Scope(even, namespace, allow_downtime or not yes)
-    flags.fit_requests_into(seconds, snapshot.sources)
     with planning(snapshot.forecaster):
         plan = plan_moves(snapshot.forecaster, scope, max_moves)
     document = partial(rebalance_document, snapshot.sources.context, snapshot.sources.warnings)

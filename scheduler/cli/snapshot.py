@@ -2,13 +2,13 @@
 
 import sys
 
-from scheduler.cli import options
-from scheduler.cli.flags import ReadFlags
+from scheduler.cli.flags import ClusterFlags, ReadFlags, with_flags
 from scheduler.commands.snapshot import SAVED_KINDS, saved_lines
 
 
-def snapshot(kubeconfig: options.Kubeconfig = None, context: options.KubeContext = None) -> None:
+@with_flags(ClusterFlags)
+def snapshot(flags: ClusterFlags) -> None:
     """Print all that the commands read of a cluster, as JSON. Environment values and the like are hidden."""
-    sources = ReadFlags(kubeconfig=kubeconfig, context=context).read(SAVED_KINDS)
+    sources = ReadFlags(**vars(flags)).read(SAVED_KINDS)
     sys.stdout.buffer.writelines(saved_lines(sources))
     sys.stdout.flush()

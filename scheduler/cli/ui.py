@@ -14,7 +14,7 @@ from scheduler.cli.forecasting import ForecastFlags
 from scheduler.commands.documents import Document
 from scheduler.forecast.kinds import FORECAST_KINDS
 from scheduler.model.version import DEFAULT_VERSION, parse_version
-from scheduler.snapshot.sources import load_credentials, unlisted
+from scheduler.snapshot.sources import unlisted
 from scheduler.web.server import parse_address, serve
 
 
@@ -35,12 +35,12 @@ def ui(
     if flags.inputs:
         given = flags.read(FORECAST_KINDS, flags.kube_version)
     else:
-        given = unlisted(load_credentials(flags.kubeconfig, flags.context), flags.namespace, FORECAST_KINDS)
+        given = unlisted(flags.credentials, flags.namespace, FORECAST_KINDS)
         given.kube_version = parse_version(flags.kube_version) if flags.kube_version else DEFAULT_VERSION
 
     # The context is named, since the kubeconfig's current one may change while the page is open.
     reach = [f"--kubeconfig={flags.kubeconfig.resolve()}"] if flags.kubeconfig else []
-    reach += [f"--context={given.context}"] if given.context else []
+    reach += [f"--context={given.context}", *flags.impersonation] if given.context else []
 
     def announce(url: str) -> None:
         if flags.as_json:

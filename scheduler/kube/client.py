@@ -7,6 +7,7 @@ import time
 from collections import Counter
 from collections.abc import AsyncGenerator
 from email.utils import parsedate_to_datetime
+from functools import partial
 from typing import NamedTuple, Self
 
 import msgspec
@@ -15,13 +16,14 @@ import pycurl
 from scheduler.kube.api import JSON, REQUEST_TIMEOUT, BadCredentials, NotSent, Refused, Status, Unreachable
 from scheduler.kube.clock import ServerClock
 from scheduler.kube.credentials import Credentials
-from scheduler.kube.proxy import choose_proxy
+from scheduler.kube.proxy import choose_proxy, proxy_address
 from scheduler.kube.transport import ConnectionPool, Exchange, StreamedExchange
 
 CONNECT_TIMEOUT = 4.0  # Less than the time from a leader's last write to its successor's first.
 RELOAD_PAUSE = 1.0
 # Either side has refused the other's certificate. The files may hold newer ones.
 _TLS_FAULTS = (pycurl.E_PEER_FAILED_VERIFICATION, pycurl.E_SSL_CONNECT_ERROR)
+_FIRST_HOP_FAULTS = (pycurl.E_COULDNT_RESOLVE_PROXY, pycurl.E_COULDNT_CONNECT)
 
 
 class _Pools(NamedTuple):
@@ -38,8 +40,13 @@ class _Pools(NamedTuple):
 class Client:
     """The real `Api`. It never repeats a write: whether one may be sent again is the caller's to say."""
 
-    def __init__(self, credentials: Credentials) -> None:
+    accept = JSON
+
+    def __init__(
+        self, credentials: Credentials, *, connect_timeout: float = CONNECT_TIMEOUT, compress: bool = False
+    ) -> None:
         self.credentials = credentials
+        self._connect_timeout, self._compress = connect_timeout, compress
         self.replies: Counter[tuple[str, int]] = Counter()  # By method and status; 0 stands for no reply.
         self._proxy = choose_proxy(credentials.server, credentials.proxy_url, os.environ)
         self._reloading: asyncio.Task[None] | None = None
@@ -70,7 +77,7 @@ class Client:
     ) -> bytes:
         data = None if body is None else msgspec.json.encode(body)
         may_renew = method == "GET"
-        send_within = CONNECT_TIMEOUT if send_within is None else send_within
+        send_within = self._connect_timeout if send_within is None else send_within
         while True:
             if time.time() > self.credentials.stale_at:
                 send_within = await self._renew_first(send_within)
@@ -79,9 +86,7 @@ class Client:
                 handle = pools.requests.new_handle(method, path, data, self._headers(content_type))
                 with Exchange(pools.requests, handle, send_within=send_within, may_repeat=method == "GET") as exchange:
                     try:
-                        async with asyncio.timeout(timeout):
-                            reply = await exchange.read_all()
-                            await self._check(method, exchange)
+                        reply = await self._read_reply(method, exchange, timeout)
                     except (pycurl.error, TimeoutError) as fault:
                         raise self._failed(pools, method, exchange, fault) from fault
                 return reply
@@ -94,12 +99,14 @@ class Client:
 
     async def stream(self, path: str, *, timeout: float) -> AsyncGenerator[bytes, None]:
         if time.time() > self.credentials.stale_at:
-            await self._renew_first(CONNECT_TIMEOUT)
+            await self._renew_first(self._connect_timeout)
         deadline = asyncio.get_running_loop().time() + timeout
         pools = self._borrow()
         try:
             handle = pools.streams.new_handle("GET", path, None, self._headers(JSON))
-            with StreamedExchange(pools.streams, handle, send_within=CONNECT_TIMEOUT, may_repeat=True) as exchange:
+            with StreamedExchange(
+                pools.streams, handle, send_within=self._connect_timeout, may_repeat=True
+            ) as exchange:
                 try:
                     async with asyncio.timeout_at(deadline):
                         await exchange.wait_for_head()
@@ -123,10 +130,18 @@ class Client:
         return self._server_clock.greatest_offset()
 
     def _new_pools(self) -> _Pools:
-        return _Pools(*(ConnectionPool(self.credentials, self._proxy, multiplex=shared) for shared in (True, False)))
+        pool = partial(ConnectionPool, self.credentials, self._proxy, compress=self._compress)
+        return _Pools(pool(multiplex=True), pool(multiplex=False))
+
+    async def _read_reply(self, method: str, exchange: Exchange, timeout: float) -> bytes:
+        async with asyncio.timeout(timeout):
+            reply = await exchange.read_all()
+            await self._check(method, exchange)
+        return reply
 
     def _headers(self, content_type: str) -> list[str]:
-        return [f"Content-Type: {content_type}", *(f"{name}: {value}" for name, value in self.credentials.headers)]
+        own = ("Accept", self.accept), ("Content-Type", content_type)
+        return [f"{name}: {value}" for name, value in (*own, *self.credentials.headers)]
 
     async def _check(self, method: str, exchange: Exchange) -> None:
         code = exchange.status
@@ -157,7 +172,11 @@ class Client:
         if isinstance(fault, pycurl.error) and fault.args[0] in _TLS_FAULTS:
             self._reload()
         cause = exchange.describe(fault) if isinstance(fault, pycurl.error) else "no reply in time"
-        return (Unreachable if exchange.was_sent else NotSent)(f"cannot reach {self.credentials.server}: {cause}")
+        target = self.credentials.server
+        if self._proxy:
+            is_first_hop = isinstance(fault, pycurl.error) and fault.args[0] in _FIRST_HOP_FAULTS
+            target = f"{'' if is_first_hop else f'{target} through '}the proxy {proxy_address(self._proxy)}"
+        return (Unreachable if exchange.was_sent else NotSent)(f"cannot reach {target}: {cause}")
 
     def _borrow(self) -> _Pools:
         self._users[self._pools] += 1

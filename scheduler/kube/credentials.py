@@ -14,6 +14,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import Any
 from urllib.parse import quote, urlsplit
 
 import msgspec
@@ -49,22 +50,28 @@ class Credentials:
     headers: tuple[tuple[str, str], ...] = field(repr=False)
     stale_at: float  # Unix seconds.
     reload: Callable[[], "Credentials"] = field(repr=False)
-    request_timeout: float | None = None  # A one-off command's, for `PatientApi`.
+    disable_compression: bool = False
+    # A command's limits, for `PatientClient`: on a whole request, and on a time in which nothing comes.
+    request_timeout: float | None = None
+    longest_silence: float | None = None
 
     @staticmethod
-    def load(kubeconfig: str | Path | None = None, context: str | None = None) -> "Credentials":
-        """As kubectl does: the file given, `$KUBECONFIG`, `~/.kube/config`, else the pod's service account."""
-        if not (paths := find_files(kubeconfig)):
-            if context:
-                raise BadCredentials(f"there is no kubeconfig in which to find the context {context!r}")
-            return _resolve(_in_cluster(), _in_cluster)
-        first = read_context(paths, context)
+    def load(kubeconfig: str | Path | None = None, context: str | None = None, **impersonated: Any) -> "Credentials":
+        """As kubectl does: the file given, `$KUBECONFIG`, `~/.kube/config`, else the pod's service account.
 
-        def again() -> KubeconfigContext:
-            # By name: a later `kubectl config use-context` must not move a running process to another cluster.
-            return read_context(paths, first.name)
+        `impersonated` has `UserEntry`'s `as_user`, `as_uid` and `as_groups`. Those that are set replace the file's.
+        """
+        if not (paths := find_files(kubeconfig)) and context:
+            raise BadCredentials(f"there is no kubeconfig in which to find the context {context!r}")
 
-        return _resolve(first, again)
+        def read(name: str | None) -> KubeconfigContext:
+            found = read_context(paths, name) if paths else _in_cluster()
+            given = {key: value for key, value in impersonated.items() if value}
+            return found._replace(user=msgspec.structs.replace(found.user, **given))
+
+        first = read(context)
+        # By name: a later `kubectl config use-context` must not move a running process to another cluster.
+        return _resolve(first, lambda: read(first.name))
 
 
 class _Issued(msgspec.Struct, rename="camel"):
@@ -114,6 +121,8 @@ def _resolve(context: KubeconfigContext, again: Callable[[], KubeconfigContext])
         _check_usable(tls)
     except (OSError, ValueError) as fault:
         raise BadCredentials(f"{label}: cannot load its token or certificates: {fault}") from fault
+    if (context.user.as_uid or context.user.as_groups or context.user.as_user_extra) and not context.user.as_user:
+        raise BadCredentials(f"{label}: impersonating a group or a UID needs a user too: add --as")
     headers = _headers(context.user, issued.token)
     if not all(value.isprintable() for _, value in headers):
         raise BadCredentials(f"{label}: its token or an impersonated name holds a line break or a control character")
@@ -128,6 +137,7 @@ def _resolve(context: KubeconfigContext, again: Callable[[], KubeconfigContext])
         headers=tuple(header for header in headers if server.startswith("https") or header[0] != "Authorization"),
         stale_at=stale_at,
         reload=lambda: _resolve(again(), again),
+        disable_compression=cluster.disable_compression,
     )
 
 

@@ -48,6 +48,7 @@ class ClusterEntry(Struct, rename="kebab", omit_defaults=True):
     insecure_skip_tls_verify: bool = False
     tls_server_name: str = ""
     proxy_url: str = ""
+    disable_compression: bool = False
     extensions: list[Extension] | None = None
 
 

@@ -1,37 +1,33 @@
-"""How a one-off command talks to a busy or silent API server. The service has retries of its own."""
+"""How a command talks to a distant, busy or silent API server. The service has deadlines and retries of its own."""
 
 import asyncio
+import math
 import random
-from collections.abc import AsyncGenerator
+from typing import Any
 
-from scheduler.kube.api import JSON, REQUEST_TIMEOUT, Api, Refused
+from scheduler.kube.api import Refused
+from scheduler.kube.client import Client
+from scheduler.kube.credentials import Credentials
+from scheduler.kube.transport import Exchange
 
-RETRIES = 10  # As kubectl's.
+# As kubectl's.
+RETRIES = 10
+CONNECT_TIMEOUT = 40.0
 
 
-class PatientApi:
-    """Sends a request again when a 429 says when to, and gives none more than `limit` seconds."""
+class PatientClient(Client):
+    """Asks for gzip, and again when a 429 says when. A request's `timeout` counts only while nothing comes."""
 
-    def __init__(self, api: Api, limit: float | None = None) -> None:
-        self._api, self._limit = api, limit
-        self.server_offset, self.greatest_server_offset = api.server_offset, api.greatest_server_offset
+    def __init__(self, credentials: Credentials) -> None:
+        self._request_timeout, self._silence = credentials.request_timeout, credentials.longest_silence or math.inf
+        connect_timeout = min(self._request_timeout or CONNECT_TIMEOUT, self._silence)
+        super().__init__(credentials, connect_timeout=connect_timeout, compress=not credentials.disable_compression)
 
-    async def request(
-        self,
-        method: str,
-        path: str,
-        body: object = None,
-        *,
-        content_type: str = JSON,
-        timeout: float = REQUEST_TIMEOUT,
-        send_within: float | None = None,
-    ) -> bytes:
-        retries, timeout = 0, min(timeout, self._limit or timeout)
+    async def request(self, method: str, path: str, body: object = None, **options: Any) -> bytes:
+        retries = 0
         while True:
             try:
-                return await self._api.request(
-                    method, path, body, content_type=content_type, timeout=timeout, send_within=send_within
-                )
+                return await super().request(method, path, body, **options)
             except Refused as refusal:
                 # An eviction is sent again only on a new forecast.
                 if refusal.status != 429 or not refusal.retry_after or path.endswith("/eviction") or retries == RETRIES:
@@ -39,5 +35,7 @@ class PatientApi:
                 retries += 1
                 await asyncio.sleep(refusal.retry_after * random.uniform(1, 1.2))  # Or parallel lists meet again.
 
-    def stream(self, path: str, *, timeout: float) -> AsyncGenerator[bytes, None]:
-        return self._api.stream(path, timeout=timeout)
+    async def _read_reply(self, method: str, exchange: Exchange, timeout: float) -> bytes:
+        async with asyncio.timeout(self._request_timeout):
+            await exchange.wait_while_it_comes(self._request_timeout or min(timeout, self._silence))
+            return await super()._read_reply(method, exchange, timeout)

@@ -6,26 +6,28 @@ import re
 import ssl
 import time
 from collections.abc import Sequence
-from typing import Self
+from typing import Self, cast
 from urllib.parse import urlsplit
 
 import pycurl
 
-from scheduler.kube.credentials import Credentials
+from scheduler.kube.credentials import Credentials, Tls
 
 IDLE_SECONDS = 15  # A firewall may forget a connection that is idle for longer.
 UNREAD_BYTES = 1 << 18  # Of a stream. Past this, the server must wait for the reader.
+# libcurl tells only in its log that it repeats a request because the server never took it, as after a GOAWAY.
+_REFUSED_STREAM = b"refused by server, try again on a new connection"
 
 
 class ConnectionPool:
     """Connections to the API server. With `multiplex` one carries many requests at once, if the server has HTTP/2."""
 
-    def __init__(self, credentials: Credentials, proxy: str | None, *, multiplex: bool) -> None:
+    def __init__(self, credentials: Credentials, proxy: str | None, *, multiplex: bool, compress: bool) -> None:
         self.multi = pycurl.AsyncCurlMulti()
         self.multi.setopt(pycurl.M_MAXCONNECTS, 256)
         server = urlsplit(credentials.server)
         self._url = credentials.server
-        self._headers = ["Accept: application/json", "User-Agent: podberth", "Expect:"]
+        self._headers = ["User-Agent: podberth", "Expect:"]
         options: dict[int, object] = {
             pycurl.HTTP_VERSION: pycurl.CURL_HTTP_VERSION_2TLS if multiplex else pycurl.CURL_HTTP_VERSION_1_1,
             pycurl.PIPEWAIT: multiplex,
@@ -34,6 +36,7 @@ class ConnectionPool:
             pycurl.PATH_AS_IS: True,
             pycurl.PROXY: proxy or "",  # Both are set, so that libcurl's own reading of the environment plays no part.
             pycurl.NOPROXY: "",
+            pycurl.ACCEPT_ENCODING: "gzip" if compress else None,
         }
         if name := credentials.tls_server_name:  # libcurl checks the certificate against the name in the URL.
             port = server.port or (443 if server.scheme == "https" else 80)
@@ -41,7 +44,7 @@ class ConnectionPool:
             self._headers.append(f"Host: {server.netloc}")
             options[pycurl.CONNECT_TO] = [f"::{_bracketed(server.hostname or '')}:{port}"]
         self._template = pycurl.Curl()
-        for option, value in (options | _tls_options(credentials)).items():
+        for option, value in (options | _tls_options(credentials.tls)).items():
             self._template.setopt(option, value)
 
     def new_handle(self, method: str, path: str, body: bytes | None, headers: Sequence[str]) -> pycurl.Curl:
@@ -73,6 +76,9 @@ class Exchange:
         handle.setopt(pycurl.PREREQFUNCTION, self._before_sending)
         handle.setopt(pycurl.HEADERFUNCTION, self._head.append)
         handle.setopt(pycurl.WRITEFUNCTION, self._unread.append)
+        if not may_repeat:
+            handle.setopt(pycurl.DEBUGFUNCTION, self._on_log)
+            handle.setopt(pycurl.VERBOSE, True)
 
     def __enter__(self) -> Self:
         self._finished = self._multi.add_handle(self._handle)
@@ -99,6 +105,15 @@ class Exchange:
         await self._finished
         return b"".join(self._unread)
 
+    async def wait_while_it_comes(self, silence: float) -> None:
+        """Raises `TimeoutError` if the request is out, and nothing has come for that many seconds."""
+        chunks, heard_at = 0, time.monotonic()
+        while not (await asyncio.wait([self._finished], timeout=silence / 20))[0]:
+            if not self.was_sent or len(self._unread) > chunks:
+                chunks, heard_at = len(self._unread), time.monotonic()
+            elif time.monotonic() > heard_at + silence:
+                raise TimeoutError
+
     def describe(self, fault: pycurl.error) -> str:
         code, words = fault.args[0], fault.args[-1]
         if (proxy_status := self._handle.getinfo(pycurl.HTTP_CONNECTCODE)) >= 300:
@@ -106,6 +121,10 @@ class Exchange:
         if code == pycurl.E_ABORTED_BY_CALLBACK:
             return "the connection broke" if self.was_sent else "no connection in time"
         return "the reply is not HTTP" if code == pycurl.E_UNSUPPORTED_PROTOCOL else str(words)
+
+    def _on_log(self, kind: int, text: bytes) -> None:
+        if kind == pycurl.INFOTYPE_TEXT and _REFUSED_STREAM in text:
+            self.was_sent = False
 
     def _before_sending(self, *addresses: object) -> int:
         """libcurl asks this once it has a connection, and again before it would repeat a request on a broken one."""
@@ -174,22 +193,37 @@ class StreamedExchange(Exchange):
         return None
 
 
-def _tls_options(credentials: Credentials) -> dict[int, object]:
+def _tls_options(tls: Tls) -> dict[int, object]:
     """An HTTPS proxy is trusted on the same terms as the server, as in kubectl."""
-    tls, system = credentials.tls, ssl.get_default_verify_paths()
-    options: dict[int, object] = {pycurl.SSLVERSION: pycurl.SSLVERSION_TLSv1_2}
-    if tls.client_identity:
+    system, is_schannel = ssl.get_default_verify_paths(), pycurl.COMPILE_SSL_LIB == "schannel"
+    trust = {
+        "CAINFO_BLOB": tls.authority.encode() or None,
+        "CAINFO": None if tls.authority else system.cafile,
+        "SSL_VERIFYPEER": not tls.insecure,
+        "SSL_VERIFYHOST": 0 if tls.insecure else 2,
+    }
+    if is_schannel:  # Windows' TLS refuses CAPATH, and demands a revocation list, which no cluster publishes.
+        trust["SSL_OPTIONS"] = pycurl.SSLOPT_NO_REVOKE
+    else:
+        trust["CAPATH"] = None if tls.authority else system.capath
+    options: dict[int, object] = {
+        getattr(pycurl, prefix + name): value for prefix in ("", "PROXY_") for name, value in trust.items()
+    }
+    if tls.client_identity and is_schannel:
+        options |= {pycurl.SSLCERT_BLOB: _as_pkcs12(tls.client_identity.encode()), pycurl.SSLCERTTYPE: "P12"}
+    elif tls.client_identity:
         options[pycurl.SSLCERT_BLOB] = options[pycurl.SSLKEY_BLOB] = tls.client_identity.encode()
-    for prefix in ("", "PROXY_"):
-        trust = {
-            "CAINFO_BLOB": tls.authority.encode() or None,
-            "CAINFO": None if tls.authority else system.cafile,
-            "CAPATH": None if tls.authority else system.capath,
-            "SSL_VERIFYPEER": not tls.insecure,
-            "SSL_VERIFYHOST": 0 if tls.insecure else 2,
-        }
-        options |= {getattr(pycurl, prefix + name): value for name, value in trust.items()}
-    return options
+    return options | {pycurl.SSLVERSION: pycurl.SSLVERSION_TLSv1_2}
+
+
+def _as_pkcs12(identity: bytes) -> bytes:
+    """The only form in which Windows' TLS takes a client's key."""
+    from cryptography import x509
+    from cryptography.hazmat.primitives.serialization import NoEncryption, load_pem_private_key, pkcs12
+
+    own, *chain = x509.load_pem_x509_certificates(identity)
+    key = cast(pkcs12.PKCS12PrivateKeyTypes, load_pem_private_key(identity, None))
+    return pkcs12.serialize_key_and_certificates(None, key, own, chain, NoEncryption())
 
 
 def _bracketed(host: str) -> str:

@@ -4,7 +4,6 @@ import time
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from scheduler.eviction.clocks import Moment
@@ -145,21 +144,14 @@ def unlisted(credentials: "Credentials | None", namespace: str | None, kinds: Se
     return Sources(namespace, Moment(now, now - time.time()), credentials=credentials, kinds=kinds)
 
 
-def load_credentials(kubeconfig: Path | None, context: str | None) -> "Credentials":
-    from scheduler.kube.credentials import Credentials
-
-    return Credentials.load(kubeconfig, context)
-
-
 def on_cluster(credentials: "Credentials", work: Callable[["Api"], Awaitable[_Result]]) -> _Result:
     import asyncio
 
-    from scheduler.kube.client import Client
-    from scheduler.kube.patient import PatientApi
+    from scheduler.kube.patient import PatientClient
 
     async def connected() -> _Result:
-        async with Client(credentials) as api:
-            return await work(PatientApi(api, credentials.request_timeout))
+        async with PatientClient(credentials) as api:
+            return await work(api)
 
     return asyncio.run(connected())
 

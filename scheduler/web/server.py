@@ -14,7 +14,7 @@ from aiohttp.typedefs import Handler, Middleware
 from scheduler.commands.documents import Document
 from scheduler.commands.page.cluster import StillCluster, WatchedCluster
 from scheduler.forecast.harms import Accepted
-from scheduler.kube.client import Client
+from scheduler.kube.patient import PatientClient
 from scheduler.model.errors import UserError
 from scheduler.placement.schedulers import Schedulers
 from scheduler.snapshot.sources import Sources
@@ -57,7 +57,7 @@ async def serve(
     """Runs until cancelled. `on_listening` is told the page's address."""
     async with AsyncExitStack() as stack:
         if given.credentials:
-            api = await stack.enter_async_context(Client(given.credentials))
+            api = await stack.enter_async_context(PatientClient(given.credentials))
             cluster: StillCluster = WatchedCluster(given, api, follows_version=follows_version)
         else:
             cluster = StillCluster(given)

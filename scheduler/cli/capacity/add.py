@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 from rich.console import RenderableType
 
-from scheduler.cli import render
+from scheduler.cli import completion, render
 from scheduler.cli.capacity.answer import print_answer
 from scheduler.cli.flags import with_flags
 from scheduler.cli.forecasting import ForecastFlags, planning
@@ -15,7 +15,10 @@ from scheduler.commands.plan import chosen_nodes
 
 
 @with_flags(ForecastFlags)
-def add(flags: ForecastFlags, like: Annotated[str, typer.Option(metavar="NODE", help="The node to copy.")]) -> None:
+def add(
+    flags: ForecastFlags,
+    like: Annotated[str, typer.Option(metavar="NODE", autocompletion=completion.nodes, help="The node to copy.")],
+) -> None:
     """How many more such nodes the files' workloads, or else the waiting pods, need. Exits 1 if no number will do."""
     snapshot = flags.snapshot()
     [model] = chosen_nodes(snapshot.forecaster, [like])

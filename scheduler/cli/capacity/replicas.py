@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from scheduler.cli import render
+from scheduler.cli import completion, render
 from scheduler.cli.capacity.answer import print_answer
 from scheduler.cli.flags import with_flags
 from scheduler.cli.forecasting import ForecastFlags, planning
@@ -13,7 +13,10 @@ from scheduler.workloads.owners import WorkloadKey
 
 
 @with_flags(ForecastFlags)
-def replicas(flags: ForecastFlags, target: Annotated[str, typer.Argument(metavar="KIND/NAME")]) -> None:
+def replicas(
+    flags: ForecastFlags,
+    target: Annotated[str, typer.Argument(metavar="KIND/NAME", autocompletion=completion.workloads)],
+) -> None:
     """How many more replicas fit with nobody preempted, and what then runs out."""
     kind, name = parse_workload(target)
     snapshot = flags.snapshot()

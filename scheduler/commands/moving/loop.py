@@ -14,8 +14,7 @@ from scheduler.commands.moving.nodes import edit_nodes
 from scheduler.forecast.change import Change
 from scheduler.forecast.forecaster import Forecaster
 from scheduler.kube.api import Api, KubeError
-from scheduler.kube.client import Client
-from scheduler.kube.patient import PatientApi
+from scheduler.kube.patient import PatientClient
 from scheduler.model.node import Node
 from scheduler.model.pod import Pod
 from scheduler.snapshot.forecasting import Snapshot
@@ -82,8 +81,7 @@ class Loop:
     def running(self) -> Iterator[None]:
         """A `Stopped` ends the block, and is kept in `stopped`."""
         with self.interrupts.caught(), self._runner:
-            client = self._runner.run(Client(self.credentials).__aenter__())
-            self._api = PatientApi(client, self.credentials.request_timeout)
+            self._api = client = self._runner.run(PatientClient(self.credentials).__aenter__())
             try:
                 yield
                 with suppress(TimedOut):

@@ -212,8 +212,8 @@ class Relay(LoopbackServer):
 class TunnelProxy(LoopbackServer):
     """An HTTP proxy that leads every CONNECT to one port on loopback, whatever host it names."""
 
-    def __init__(self, target_port, authorization=None):
-        self.requests = []
+    def __init__(self, target_port, authorization=None, delay=0):
+        self.requests, self.bytes, self.delay = [], 0, delay
         self._target_port = target_port
         self._authorization = authorization
 
@@ -224,15 +224,32 @@ class TunnelProxy(LoopbackServer):
             writer.write(b"HTTP/1.1 407 Proxy Authentication Required\r\nContent-Length: 0\r\n\r\n")
             await reader.read()
             return
-        upstream, to_server = await asyncio.open_connection("127.0.0.1", self._target_port)
+        await asyncio.sleep(self.delay)
         writer.write(b"HTTP/1.1 200 OK\r\n\r\n")
-        await asyncio.gather(_copy(reader, to_server), _copy(upstream, writer))
+        await self._tunnel(reader, writer)
+
+    async def _tunnel(self, reader, writer):
+        upstream, to_server = await asyncio.open_connection("127.0.0.1", self._target_port)
+        await asyncio.gather(self._copy(reader, to_server), self._copy(upstream, writer))
+
+    async def _copy(self, reader, writer):
+        with contextlib.closing(writer), contextlib.suppress(*_BROKEN):
+            while chunk := await reader.read(1 << 16):
+                self.bytes += len(chunk)
+                writer.write(chunk)
 
 
-async def _copy(reader, writer):
-    with contextlib.closing(writer), contextlib.suppress(*_BROKEN):
-        while chunk := await reader.read(1 << 16):
-            writer.write(chunk)
+class SocksProxy(TunnelProxy):
+    """The same in SOCKS5, as `ssh -D` is. It takes only names, so the client must not have looked the server up."""
+
+    async def serve(self, reader, writer):
+        await reader.readexactly((await reader.readexactly(2))[1])
+        writer.write(b"\5\0")
+        *_, address_type, length = await reader.readexactly(5)
+        if address_type == 3:
+            self.requests.append((await reader.readexactly(length + 2))[:-2].decode())
+            writer.write(b"\5\0\0\1" + bytes(6))
+            await self._tunnel(reader, writer)
 
 
 def _matches(link, patterns):

@@ -1,23 +1,40 @@
 import asyncio
-from unittest.mock import AsyncMock
+from dataclasses import replace
 
 import pytest
 
-from scheduler.kube.api import Refused
-from scheduler.kube.patient import RETRIES, PatientApi
-
-BUSY = Refused(429, "too many requests", 0.001)
-
-
-def test_a_busy_server_is_asked_again_within_the_limit():
-    api = AsyncMock(**{"request.side_effect": [BUSY, BUSY, b"{}"]})
-    assert asyncio.run(PatientApi(api, 0.5).request("GET", "/api/v1/nodes", timeout=65)) == b"{}"
-    assert [call.kwargs["timeout"] for call in api.request.call_args_list] == [0.5] * 3
+from scheduler.kube import patient
+from scheduler.kube.api import Refused, Unreachable
+from scheduler.kube.patient import RETRIES, PatientClient
 
 
 @pytest.mark.parametrize(("path", "tries"), [("/api/v1/nodes", RETRIES + 1), ("/pods/web/eviction", 1)])
-def test_it_gives_up(path, tries):
-    api = AsyncMock(**{"request.side_effect": BUSY})
-    with pytest.raises(Refused):
-        asyncio.run(PatientApi(api).request("POST", path))
-    assert api.request.call_count == tries
+def test_a_busy_server_is_asked_again_until_it_gives_up(talk, monkeypatch, path, tries):
+    monkeypatch.setattr(patient.random, "uniform", lambda *_: 0)
+
+    async def busy(request, writer):
+        writer.write(b"HTTP/1.1 429 No\r\nRetry-After: 1\r\nContent-Length: 0\r\n\r\n")
+
+    async def conversation(client):
+        with pytest.raises(Refused):
+            await client.request("POST", path, {})
+
+    assert len(talk(busy, conversation, connect=PatientClient)) == tries
+
+
+@pytest.mark.parametrize(
+    ("limits", "sent", "arrives"),
+    [({"longest_silence": 1}, 30, True), ({"longest_silence": 1}, 1, False), ({"request_timeout": 1}, 30, False)],
+)
+def test_a_slow_reply_is_waited_for_but_not_a_silent_one(talk, limits, sent, arrives):
+    async def trickle(request, writer):
+        writer.write(b"HTTP/1.1 200 OK\r\nContent-Length: 30\r\n\r\n")
+        for _ in range(sent):
+            writer.write(b"x")
+            await asyncio.sleep(0.05)
+
+    async def conversation(client):
+        [reply] = await asyncio.gather(client.request("GET", "/", timeout=600), return_exceptions=True)
+        assert reply == b"x" * 30 if arrives else isinstance(reply, Unreachable)
+
+    talk(trickle, conversation, connect=lambda it: PatientClient(replace(it, **limits)))

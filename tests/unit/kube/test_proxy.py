@@ -48,13 +48,16 @@ def test_no_proxy(host, no_proxy, is_direct):
         ("https", None, {"HTTPS_PROXY": "", "https_proxy": "proxy.test:3128"}, PROXY),
         ("https", None, {"HTTP_PROXY": PROXY, "ALL_PROXY": PROXY}, None),
         ("http", None, {"HTTP_PROXY": PROXY}, PROXY),
+        ("https", None, {"HTTPS_PROXY": "proxy.test"}, "http://proxy.test:80"),
+        ("https", "https://me:x@[2001:db8::7]/", {}, "https://me:x@[2001:db8::7]:443"),
+        ("https", "socks5://bastion.test", {}, "socks5h://bastion.test:1080"),
     ],
 )
 def test_which_setting_counts(scheme, proxy_url, environment, expected):
     assert choose_proxy(f"{scheme}://api.example.test", proxy_url, environment) == expected
 
 
-@pytest.mark.parametrize("url", ["socks5://me:s3cr3t@proxy.test", "http://me:s3cr3t@proxy.test:port", "ftp://s3cr3t"])
+@pytest.mark.parametrize("url", ["socks4://me:s3cr3t@proxy.test", "http://me:s3cr3t@proxy.test:port", "ftp://s3cr3t"])
 def test_an_unusable_proxy_is_refused_and_not_quoted(url):
     with pytest.raises(BadCredentials, match="prox") as raised:
         choose_proxy("https://api.example.test", url, {})

@@ -2,51 +2,21 @@
 
 import asyncio
 import contextlib
-import json
 import ssl
 import time
+from dataclasses import replace
 
+import pycurl
 import pytest
 
 from scheduler.kube.api import NotSent, Refused, Unreachable
 from scheduler.kube.client import Client
-from scheduler.kube.credentials import Credentials
-from scheduler.kube.transport import UNREAD_BYTES
+from scheduler.kube.credentials import Tls
+from scheduler.kube.transport import UNREAD_BYTES, _tls_options
 from scheduler.sandbox.certificates import Authority
-from tests.e2e.support.relay import read_request, server_tls
+from tests.e2e.support.relay import server_tls
 
 OK = b"HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\n{}"
-
-
-@pytest.fixture
-def talk(tmp_path):
-    """Runs `conversation(client)` against a server that calls `answer(request, writer)`. Returns what that saw."""
-
-    def run(answer, conversation, tls=None, **cluster):
-        seen = []
-
-        async def serve(reader, writer):
-            with contextlib.closing(writer), contextlib.suppress(OSError, asyncio.IncompleteReadError):
-                while True:
-                    seen.append((await read_request(reader))[0])
-                    await answer(seen[-1], writer)
-
-        async def main():
-            server = await asyncio.start_server(serve, "127.0.0.1", 0, ssl=tls)
-            url = f"http{'s' if tls else ''}://127.0.0.1:{server.sockets[0].getsockname()[1]}"
-            config = {
-                "clusters": [{"name": "c", "cluster": {"server": url} | cluster}],
-                "contexts": [{"name": "c", "context": {"cluster": "c"}}],
-            }
-            (tmp_path / "config").write_text(json.dumps(config))
-            with contextlib.closing(server):
-                async with Client(Credentials.load(tmp_path / "config", "c")) as client:
-                    await conversation(client)
-
-        asyncio.run(main())
-        return seen
-
-    return run
 
 
 async def agree(request, writer):
@@ -158,3 +128,18 @@ def test_the_system_s_authorities_count_only_if_the_kubeconfig_names_none(talk, 
     cluster = {"certificate-authority": "named.pem"} if names_another else {}
     seen = talk(agree, conversation, server_tls(tmp_path, system.issue_server()), **cluster)
     assert len(seen) == (0 if names_another else 1)
+
+
+def test_the_options_for_windows_tls_name_no_folder_and_carry_the_same_identity(talk, tmp_path, monkeypatch):
+    """Played on this machine's TLS, which also reads PKCS #12."""
+    monkeypatch.setattr(pycurl, "COMPILE_SSL_LIB", "schannel")
+    authority = Authority()
+    identity, tls = authority.issue_client("me"), server_tls(tmp_path, authority.issue_server())
+    tls.load_verify_locations(cadata=authority.certificate.decode())
+    tls.verify_mode = ssl.CERT_REQUIRED
+    trust = Tls(authority.certificate.decode(), False, (identity.certificate + identity.key).decode())
+
+    seen = talk(agree, lambda client: client.request("GET", "/"), tls, lambda it: Client(replace(it, tls=trust)))
+
+    assert len(seen) == 1
+    assert not {pycurl.CAPATH, pycurl.PROXY_CAPATH, pycurl.SSLKEY_BLOB} & _tls_options(trust).keys()

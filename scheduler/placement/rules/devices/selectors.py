@@ -68,7 +68,12 @@ class Selector:
     def _compile(self, expression: str) -> Callable[[dict[str, Any]], bool]:
         if len(expression.encode()) > MAX_LENGTH:
             raise SelectorError(f"it is longer than {MAX_LENGTH} bytes")
-        from scheduler.placement.rules.devices.cel_environment import check_expression, compile_expression
+        try:
+            from scheduler.placement.rules.devices.cel_environment import check_expression, compile_expression
+        except ModuleNotFoundError as fault:
+            raise SelectorError(
+                "device selectors are unavailable: they need cel-expr-python, which installs on Python 3.11 to 3.14"
+            ) from fault
 
         check_expression(expression)
         words = tokens(expression)
