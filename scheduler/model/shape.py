@@ -52,6 +52,7 @@ class Shape(Struct, frozen=True, eq=False, weakref=True):
     gates: tuple[str, ...] = ()
     demand: Demand = Demand()
     tolerations: tuple[Toleration, ...] = ()
+    grace_period: int = 30  # With 0, a deletion does not wait for the kubelet.
     nodes: NodeSelection = ANY_NODE
     preferred_nodes: tuple[tuple[int, NodeTerm], ...] = ()
     affinity: tuple[PodTerm, ...] = ()
@@ -104,6 +105,7 @@ def _parse(namespace: str, spec: wire.PodSpec, encoded: bytes) -> Shape:
         gates=tuple([gate.name for gate in spec.scheduling_gates]),
         demand=pod_demand(spec),
         tolerations=_shared(spec.tolerations),
+        grace_period=spec.termination_grace_period_seconds,
         nodes=NodeSelection(equal_to(spec.node_selector), node_terms(affinity.node_affinity.required))
         if selects
         else ANY_NODE,

@@ -207,6 +207,7 @@ class PodSpec(Wire):
     priority: int = 0
     priority_class_name: str = ""
     active_deadline_seconds: int | None = None
+    termination_grace_period_seconds: int = 30
     preemption_policy: str = ""
     scheduling_gates: tuple[Named, ...] = ()
     containers: tuple[Container, ...] = ()
