@@ -51,7 +51,7 @@ def show_forecast(forecast: Forecast, wide: bool = False, locate: Locator | None
 
 def _impacts(forecast: Forecast, wide: bool) -> Iterator[RenderableType]:
     if not forecast.impacts:
-        yield from ["No pods are on these nodes."] if forecast.change.nodes or forecast.change.lost_nodes else []
+        yield from ["No pods are on these nodes."] if forecast.change.node_names else []
         return
     counts = Counter(impact.when for impact in forecast.impacts)
     yield cell(f"Leaving: {counts['now']:,} now, {counts['later']:,} later, {counts['never']:,} never", "bold")

@@ -11,7 +11,9 @@ from msgspec.structs import replace
 from scheduler.forecast.admission.quota import Quotas
 from scheduler.forecast.baseline import Baseline
 from scheduler.forecast.change import Change
-from scheduler.forecast.result import Unchecked
+from scheduler.forecast.node_controller import BARRING
+from scheduler.forecast.outage import ORPHANS_DELETED_AFTER, Outage
+from scheduler.forecast.result import PodImpact, Unchecked
 from scheduler.model.demand import Demand
 from scheduler.model.gang import gang_of
 from scheduler.model.pod import Pod
@@ -75,13 +77,16 @@ def count_replicas(baseline: Baseline, pod: Pod, most: int) -> int:
 
 def count_replacements(
     baseline: Baseline, change: Change, makes_like: Callable[[Pod], bool]
-) -> tuple[Change, list[Pod]]:
-    """For nodes that are lost or cordoned. Gives what is left to play, and the pods that it has moved in the table."""
+) -> tuple[Change, list[PodImpact]]:
+    """For nodes that are lost, down or cordoned. Gives what is left to play, and the pods that it has moved."""
     cluster = baseline.cluster
     leaving = [*change.evictions, *(pod for name in change.lost_nodes for pod in cluster.pods_on(name))]
-    if len(leaving) <= MAX_PLAYED:
+    if len(leaving) + sum(len(cluster.pods_on(name)) for name in change.down_nodes) <= MAX_PLAYED:
         return change, []
-    evicted, closed = {pod.uid for pod in change.evictions}, {*change.lost_nodes, *(it.name for it in change.nodes)}
+    due = {it.pod.uid: it for it in Outage(baseline, change.down_nodes).impacts() if it.seconds is not None}
+    leaving += [impact.pod for impact in due.values()]
+    evicted = {pod.uid for pod in change.evictions}
+    closed = {*change.lost_nodes, *change.down_nodes, *(it.name for it in change.nodes)}
     kinds: dict[Hashable, bool] = {}
     alike: defaultdict[Hashable, list[Pod]] = defaultdict(list)
     for pod in leaving:
@@ -108,7 +113,9 @@ def count_replacements(
         cluster.remove(pod)
     for row, amounts in taken.items():
         _take_room(cluster, row, amounts)
-    return edited(change, evictions=[pod for pod in change.evictions if pod.uid in cluster.placed]), counted
+    seconds = ORPHANS_DELETED_AFTER if change.lost_nodes else 0
+    impacts = [due.get(pod.uid) or PodImpact(pod, seconds, "") for pod in counted]
+    return edited(change, evictions=[pod for pod in change.evictions if pod.uid in cluster.placed]), impacts
 
 
 def _is_simply_replaced(baseline: Baseline, pod: Pod, is_evicted: bool) -> bool:
@@ -121,7 +128,7 @@ def _is_simply_replaced(baseline: Baseline, pod: Pod, is_evicted: bool) -> bool:
             pod.empty_dir or pod.shape.affinity or pod.shape.anti_affinity or any(it.hard for it in pod.shape.spread)
         )
         and not any(baseline.cluster.index.terms_matching(pod))
-        and not (is_evicted and tolerates(pod.shape.tolerations, CORDON))
+        and not tolerates(pod.shape.tolerations, CORDON if is_evicted else BARRING)
         and len(budgets) <= 1
         and all(status and status.disruptions_allowed for status in budgets)
         and not (quotas and Quotas(baseline.quotas_in).admit(pod))

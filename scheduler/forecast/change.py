@@ -25,12 +25,17 @@ class Change:
     objects: Sequence[Record] = ()  # Other applied objects, such as claims and quotas. The table has them already.
     ignores_budgets: bool = False  # The evictions are plain deletes.
     _: KW_ONLY
+    down_nodes: Sequence[str] = ()  # They stop answering, and stay in the API.
     unchanged: Sequence[WorkloadKey] = ()  # Applied to no effect.
     deletions: Sequence[WorkloadKey] = ()  # Of workloads, pods and namespaces.
     # A release's hooks, in order. Each runs to its end, before all the rest or after it.
     first: Sequence["Change"] = ()
     last: Sequence["Change"] = ()
     findings: Sequence[Harm] = ()  # What is known without playing it, such as what the API server refuses.
+
+    @property
+    def node_names(self) -> list[str]:
+        return [*(node.name for node in self.nodes), *self.lost_nodes, *self.down_nodes]
 
     def __add__(self, other: "Change") -> "Change":
         """Both at once. Where both edit a node, the other has the last word."""
@@ -44,6 +49,7 @@ class Change:
             {**self.scales, **other.scales},
             [*self.objects, *other.objects],
             self.ignores_budgets or other.ignores_budgets,
+            down_nodes=[*self.down_nodes, *other.down_nodes],
             unchanged=[*self.unchanged, *other.unchanged],
             deletions=[*self.deletions, *other.deletions],
             first=[*self.first, *other.first],

@@ -165,11 +165,18 @@ def why_cannot_start(cluster: Cluster, pod: Pod, unstarted: Container[str]) -> s
         if _attaches_to_one_node(state.catalog, claim):
             holders = (other for uid, other in state.users(claim.key).items() if other != row and uid not in unstarted)
             if (other := next(holders, None)) is not None:
+                holder = cluster.nodes[other]
                 return (
-                    f"claim {claim.name} is ReadWriteOnce and in use on {cluster.nodes[other].name}, "
-                    f"so {pod.node_name} cannot attach it"
+                    f"claim {claim.name} is ReadWriteOnce and in use on {holder.name}, "
+                    f"{'' if holder.ready else 'which is not Ready, '}so {pod.node_name} cannot attach it"
                 )
     return ""
+
+
+def exclusive_claims(cluster: Cluster, pod: Pod) -> list[str]:
+    """The keys of those whose volumes must be detached from the pod's node before another can use them."""
+    catalog = cluster.state_of(VolumeState).catalog
+    return [claim.key for claim in catalog.claims_of(pod) if _attaches_to_one_node(catalog, claim)]
 
 
 def _attaches_to_one_node(catalog: Catalog, claim: VolumeClaim) -> bool:

@@ -12,9 +12,10 @@ from scheduler.forecast import bulk, chance
 from scheduler.forecast.baseline import Baseline
 from scheduler.forecast.change import NO_CHANGE, Change
 from scheduler.forecast.controllers.base import Controller
+from scheduler.forecast.due_evictions import DueEvictions
 from scheduler.forecast.harms import Accepted, Harm, HarmKind, describe, tally
 from scheduler.forecast.report import report
-from scheduler.forecast.result import Forecast, Origin, Unchecked
+from scheduler.forecast.result import Forecast, Origin, PodImpact, Unchecked
 from scheduler.forecast.simulation import Simulation
 from scheduler.forecast.unchecked import unchecked_in
 from scheduler.model.errors import UserError
@@ -35,6 +36,7 @@ class Forecaster:
         self.manifests, self.accepted, self.budget_index = manifests, accepted, baseline.budget_index
         self.on_bound: Callable[[], None] = lambda: None  # For a progress line.
         self._baseline, self._unread, self._unchecked = baseline, unread, dict.fromkeys(unread)
+        self._due: DueEvictions | None = DueEvictions(baseline, self._play_aside) or None
         self._short: defaultdict[str, list[WorkloadKey]] = defaultdict(list)
         for harm in self._shortfalls(lambda key: bool(baseline.quotas_in(key.namespace))):
             self._short[harm.workload.namespace].append(harm.workload)
@@ -49,7 +51,7 @@ class Forecaster:
     ) -> Forecast:
         """The table is left as it was. If chance decides whether there is harm, the answer is a run with harm."""
         with self.what_if():
-            run, first = self._play(change, None, preempts, counts=counts)
+            run, first, added = self._play_first(change, preempts, counts)
             replay = replay and run.pod_events + len(first.counted) > 0
             replays = chance.replays_for(run.work + len(first.counted)) if replay else 0
         runs = [first]
@@ -63,30 +65,33 @@ class Forecaster:
         shown.chance = list(chance.differences(runs, run.has_ties))
         if replay and not replays:
             shown.chance.append(chance.NOT_REPLAYED)
-        return shown
+        return self._with(shown, added)
 
     def apply(self, change: Change = NO_CHANGE, *, preempts: bool = True, counts: bool = False) -> Forecast:
         """One run, whose outcome stays in the table. `counts` is for who needs no list of where each pod lands."""
-        run, forecast = self._play(change, None, preempts, counts=counts)
+        run, forecast, added = self._play_first(change, preempts, counts)
         forecast.chance = [chance.TIES] if run.has_ties else []
-        return forecast
+        return self._with(forecast, added)
 
     @contextmanager
     def what_if(self) -> Iterator[None]:
         """Whatever is applied within is rolled back at the end. These can be nested."""
         backlog = self._baseline.backlog
-        before = self.manifests, backlog.asleep
+        before = self.manifests, backlog.asleep, self._due
         try:
             with WhatIf(self.cluster), self.index.what_if():
                 yield
         finally:
-            self.manifests, backlog.asleep = before
+            self.manifests, backlog.asleep, self._due = before
 
     @contextmanager
     def after_manifests(self) -> Iterator[Forecast]:
-        """A what-if in which the manifests have been applied, and the waiting pods that fit have been placed."""
+        """A what-if in which the manifests are applied, waiting pods placed, and down nodes' pods evicted if due."""
         with self.what_if():
             forecast = self.apply()
+            if due := self._due:
+                self._due = None
+                self.apply(due.change)
             if forecast.harms:
                 message = f"the harm that the new manifests do by themselves ({describe(tally(forecast.harms))})"
                 self._unchecked[Unchecked("manifests", "new manifests", f"{message}, which `plan` shows")] = None
@@ -162,11 +167,37 @@ class Forecaster:
                 if it.missing and it.why_missing()
             ]
 
+    def _play_first(
+        self, change: Change, preempts: bool, counts: bool
+    ) -> tuple[Simulation, Forecast, list[Harm | Unchecked]]:
+        """Also what the change adds to the harm of the evictions that are due anyway."""
+        if self._due:
+            self._due.note_before()
+        run, forecast = self._play(change, None, preempts, counts=counts)
+        return run, forecast, list(self._due.added_by_change()) if self._due else []
+
+    def _play_aside(self, change: Change) -> Forecast:
+        with self.what_if():
+            self.manifests, unchecked = NO_CHANGE, self._unchecked.copy()
+            forecast = self._play(change, None, True, counts=True)[1]
+            self._unchecked = unchecked
+            return forecast
+
+    def _with(self, forecast: Forecast, added: list[Harm | Unchecked]) -> Forecast:
+        for item in added:
+            if isinstance(item, Harm):
+                forecast.findings.append(item)
+                (forecast.accepted if item.kind in self.accepted else forecast.harms).append(item)
+            else:
+                forecast.unchecked.append(item)
+                self._unchecked[item] = None
+        return forecast
+
     def _play(
         self, change: Change, rng: Random | None, preempts: bool, *, counts: bool = False, daemons_first: bool = True
     ) -> tuple[Simulation, Forecast]:
         run = Simulation(self._baseline, self._short, rng, preempts=preempts, on_bound=self.on_bound)
-        counted: list[Pod] = []
+        counted: list[PodImpact] = []
         if counts and self.manifests is NO_CHANGE:
             change, counted = bulk.count_replacements(self._baseline, change, run.makes_like)
         change, self.manifests = self.manifests + change, NO_CHANGE

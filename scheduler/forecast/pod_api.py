@@ -1,5 +1,6 @@
 """The API server and the kubelets, as the controllers of a forecast meet them."""
 
+import heapq
 import math
 from collections.abc import Callable
 from random import Random
@@ -9,7 +10,8 @@ from msgspec.structs import replace
 from scheduler.forecast.admission.quota import Quotas
 from scheduler.forecast.baseline import Baseline
 from scheduler.forecast.budgets import Budgets
-from scheduler.forecast.claims import ClaimBinder, why_cannot_start
+from scheduler.forecast.claims import ClaimBinder, exclusive_claims, why_cannot_start
+from scheduler.forecast.node_controller import keeps_deleted_pods
 from scheduler.forecast.result import Origin, Placement, PlacementOutcome
 from scheduler.forecast.scheduling import InstantScheduler
 from scheduler.model.device_claims import ResourceClaimTemplate
@@ -20,11 +22,14 @@ from scheduler.model.taints import shortest_stay
 from scheduler.placement.kubelet import kubelet_refusals
 from scheduler.placement.rules.devices.controllers import claims_from_templates, free_claims
 from scheduler.placement.rules.volumes.state import VolumeState
-from scheduler.workloads.owners import WorkloadKey, is_ready
+from scheduler.workloads.owners import WorkloadKey, by_name, is_daemon, is_ready
 from scheduler.workloads.pod_templates import PodTemplate
+from scheduler.workloads.workload import fields_of
 
 MAX_NEW_PODS = 150_000  # As many as Kubernetes supports in one cluster.
 MAX_NEW_CLAIMS = 150_000
+FORCED_DETACH_AFTER = 360  # How long the attach/detach controller waits for a dead node to unmount a volume.
+_QUOTA_RECOUNTED_AFTER = 300  # --resource-quota-sync-period
 
 # The controllers of these wait until a terminating pod is gone. The others replace it at once.
 _AWAIT_TERMINATION = ("StatefulSet", "DaemonSet")
@@ -43,17 +48,19 @@ class PodApi:
         self.claims = ClaimBinder(self.cluster, scheduler.put, baseline.is_whole, baseline.unknown_claims)
         self.placements: dict[str, Placement] = {}  # By UID.
         self.unqueued: list[Pod] = []  # Created, and not yet seen by a scheduler or a kubelet.
-        self.unstarted: dict[str, str] = {}  # By UID: why a bound pod's volumes cannot be mounted.
+        self.unstarted: dict[str, str] = {}  # By UID: why a bound pod cannot start.
         self.has_grace_periods = False  # Whether a deleted pod keeps its room and quota until `finish_terminating`.
         self.terminating: dict[str, Pod] = {}
         self.superseded: list[Pod] = []
         self.freed_quotas: set[str] = set()  # By namespace.
+        self.seconds = 0.0  # Since the change.
+        self.recounts: list[tuple[float, str, Pod]] = []  # A heap: when a quota stops counting each pod that is stuck.
         self.put = scheduler.put
         self._scheduler, self._observer = scheduler, observer
         self._created: dict[str, Placement] = {}  # Those that were deleted again too.
         self._claims_made = 0
         self._never_ready: set[str] = set()
-        self._never_gone: dict[str, str] = {}  # By namespace and name: why a pod keeps its name taken.
+        self._detached_at: dict[str, float] = {}  # By claim.
 
     def create(
         self,
@@ -63,8 +70,9 @@ class PodApi:
         replaces: Pod | None = None,
         *,
         regardless: bool = False,
+        delay: float = 0,
     ) -> str:
-        """Returns why the pod is refused, if it is. `regardless` creates it even so."""
+        """Returns why the pod is refused, if it is. `regardless` creates it even so. `delay` counts for its time."""
         if len(self.placements) >= MAX_NEW_PODS + len(self.cluster.unbound):
             raise UserError(f"{key}: a plan may have at most {MAX_NEW_PODS:,} new pods")
         self._claims_made += 0 if replaces else len(template.claims) + len(template.pod.device_claims)
@@ -75,12 +83,13 @@ class PodApi:
         pod = replace(template.pod, uid=uid, created=self.baseline.now)
         ephemeral = {claim.name for claim in pod.claims if claim.ephemeral}
         lasting = (claim for claim in template.claims if claim.name not in ephemeral)
-        refusal = template.refusal or self._never_gone.get(pod.key, "")
-        refusal = refusal or next(filter(None, map(self.create_claim, lasting)), "") or self.quotas.admit(pod)
+        refusal = template.refusal or next(filter(None, map(self.create_claim, lasting)), "") or self.quotas.admit(pod)
         if refusal and not regardless:
             return refusal
         pod = self._with_device_claims(pod)
-        placement = Placement(pod, key, Origin.REPLACEMENT if replaces else origin, replaces)
+        placement = Placement(
+            pod, key, Origin.REPLACEMENT if replaces else origin, replaces, seconds=self.seconds + delay
+        )
         if replaces and (earlier := self._created.get(replaces.uid)):
             placement.origin, placement.replaces = earlier.origin, earlier.replaces
         for claim in template.claims:
@@ -159,11 +168,13 @@ class PodApi:
 
     def delete(self, pod: Pod) -> None:
         key = self.index.key_of(pod)
-        if pod.uid in self.cluster.placed and self._is_down(pod.node_name):
-            self._scheduler.put(replace(pod, terminating=True))
-            self._release_quota(pod)
-            if key.kind in _AWAIT_TERMINATION:
-                self._never_gone[pod.key] = f"{pod.name} stays Terminating, since {pod.node_name} is not Ready"
+        if self.would_stay_terminating(pod):
+            self._scheduler.put(stuck := replace(pod, terminating=True))
+            self.index.set_terminating(stuck, True)
+            if self.quotas.count(pod, 0):
+                # Its controller backs off meanwhile, by doubling, and so may take as long again to notice.
+                wait = 2 * (pod.shape.grace_period + _QUOTA_RECOUNTED_AFTER)
+                heapq.heappush(self.recounts, (self.seconds + wait, pod.uid, pod))
         elif self.has_grace_periods and pod.uid in self.cluster.placed and key.kind not in _AWAIT_TERMINATION:
             self.terminating[pod.uid] = pod
             self._scheduler.put(replace(pod, terminating=True))
@@ -176,22 +187,51 @@ class PodApi:
         self.placements.pop(pod.uid, None)
         self._update(key, pod, None)
 
+    def would_stay_terminating(self, pod: Pod) -> bool:
+        """If it were deleted. With no grace period it goes at once, unless its Job waits to see it fail."""
+        if pod.uid not in self.cluster.placed or not keeps_deleted_pods(self.cluster.nodes.get(pod.node_name)):
+            return False
+        key = self.index.key_of(pod)
+        is_awaited = key.kind == "Job" and fields_of(self.index.objects.get(key)).spec.replaces_only_failed
+        return pod.terminating or pod.shape.grace_period != 0 or is_awaited
+
+    def stuck(self, key: WorkloadKey) -> list[Pod]:
+        """The workload's pods that stay Terminating, since their nodes are down."""
+        pods = self.index.terminating(key)
+        return by_name(filter(self.would_stay_terminating, pods)) if pods else []
+
+    def mark_unready(self, pod: Pod) -> None:
+        """As the node controller does when the pod's node goes down."""
+        self._scheduler.put(marked := replace(pod, ready=False, unready=True))
+        self._update(self.index.key_of(pod), pod, marked)
+
+    def recount_quota(self) -> None:
+        """Time passes until the next of `recounts`."""
+        at, _, pod = heapq.heappop(self.recounts)
+        self.seconds = max(self.seconds, at)
+        self._release_quota(pod)
+
     def expect_terminations(self) -> None:
         """For the pods that were terminating before the change. Once the grace period is 0, a finalizer holds a pod."""
         for pod in map(self.cluster.placed.__getitem__, sorted(self.cluster.terminating)):
-            if pod.grace_seconds and not self._is_down(pod.node_name):
+            if pod.grace_seconds and not self.would_stay_terminating(pod):
                 self.terminating[pod.uid] = pod
 
     def await_termination(self, key: WorkloadKey) -> None:
         for pod in [pod for pod in self.terminating.values() if self.index.key_of(pod) == key]:
             self.finish_terminating(pod)
 
-    def finish_terminating(self, pod: Pod) -> None:
+    def finish_terminating(self, pod: Pod, *, frees_quota: bool = True) -> None:
         self.terminating.pop(pod.uid, None)
+        self.index.set_terminating(pod, False)
+        if pod.claims and pod.node_name and self._is_unmounted_late(pod.node_name):
+            claims = exclusive_claims(self.cluster, pod)
+            self._detached_at |= dict.fromkeys(claims, self.seconds + FORCED_DETACH_AFTER)
         self._scheduler.remove(pod)
         free_claims(self.cluster, pod)
         self.unstarted.pop(pod.uid, None)
-        self._release_quota(pod)
+        if frees_quota:
+            self._release_quota(pod)
         for claim in pod.claims if self.unstarted else ():
             for uid in list(self.cluster.state_of(VolumeState).users(f"{pod.namespace}/{claim.name}")):
                 if uid in self.unstarted and uid in self.placements:
@@ -201,8 +241,8 @@ class PodApi:
         if self.quotas.count(pod, -1):
             self.freed_quotas.add(pod.namespace)
 
-    def _is_down(self, node_name: str) -> bool:
-        return (node := self.cluster.nodes.get(node_name)) is not None and not node.ready
+    def _is_unmounted_late(self, node_name: str) -> bool:
+        return (node := self.cluster.nodes.get(node_name)) is None or keeps_deleted_pods(node)
 
     def _with_device_claims(self, pod: Pod) -> Pod:
         pod, claims = claims_from_templates(pod, self.cluster.records(ResourceClaimTemplate))
@@ -212,12 +252,18 @@ class PodApi:
 
     def _start(self, pod: Pod) -> None:
         placement = self.placements[pod.uid]
-        placement.message = why_cannot_start(self.cluster, pod, self.unstarted)
+        is_down = not self.cluster.nodes[self.cluster.nodes.rows[pod.node_name]].ready
+        if is_down and not is_daemon(pod):
+            placement.message = f"it tolerates that {pod.node_name} is not Ready, and would be placed there"
+        else:
+            placement.message = why_cannot_start(self.cluster, pod, self.unstarted)
+        detached = (self._detached_at.get(f"{pod.namespace}/{claim.name}", 0) for claim in pod.claims)
+        placement.seconds = max(placement.seconds, self.seconds, *detached)
         if placement.message:
             self.unstarted[pod.uid] = placement.message
         else:
             self.unstarted.pop(pod.uid, None)
-            fails = pod.uid in self._never_ready or self._is_down(pod.node_name)
+            fails = pod.uid in self._never_ready or is_down
             self._scheduler.put(pod := replace(pod, phase="Running", ready=not fails, unready=fails))
         self._update(placement.workload, self.current(pod), pod)
 

@@ -79,8 +79,8 @@ def _harms(forecast: Forecast) -> Iterator[Harm]:
 
 def _stuck_terminating(run: Simulation, change: Change) -> Iterator[Harm]:
     for pod in change.evictions:
-        if (node := run.cluster.nodes.get(pod.node_name)) and not node.ready:
-            message = f"{node.name} is not Ready, so the pod will not finish terminating until it is"
+        if run.api.would_stay_terminating(pod):
+            message = f"{pod.node_name} is not Ready, so the pod will not finish terminating until it is"
             yield Harm(HarmKind.STUCK_TERMINATING, workload_of(pod), message, pod=pod)
 
 

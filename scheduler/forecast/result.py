@@ -57,6 +57,7 @@ class Placement:
     node: str | None = None
     message: str = ""
     evicted_after: float | None = None  # The seconds after which that node's taints evict it in turn.
+    seconds: float = 0  # From the change until it can start, if it lands.
 
     @property
     def lasts(self) -> bool:
@@ -118,7 +119,7 @@ class Forecast:
     blocked: list[tuple[Pod, str]] = field(default_factory=list)  # Evictions that are never allowed, and why.
     lost: list[Pod] = field(default_factory=list)  # They leave, and no controller makes them again.
     superseded: list[Pod] = field(default_factory=list)  # Their own controller deletes them.
-    counted: list[Pod] = field(default_factory=list)  # They leave and are replaced, and are in no other list.
+    counted: list[PodImpact] = field(default_factory=list)  # They leave and are replaced, and are in no other list.
     findings: list[Harm | Caution] = field(default_factory=list)  # What the lists above do not show.
     harms: list[Harm] = field(default_factory=list)  # Of all these lists, but for the accepted.
     accepted: list[Harm] = field(default_factory=list)

@@ -1,7 +1,8 @@
 """One run of a forecast: the change is made, and everyone acts until nobody has anything left to do."""
 
+import math
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from itertools import groupby
 from random import Random
 
@@ -18,6 +19,8 @@ from scheduler.forecast.controllers.job import JobController
 from scheduler.forecast.controllers.replica_set import ReplicaSetController
 from scheduler.forecast.controllers.stateful_set import StatefulSetController
 from scheduler.forecast.harms import Harm, HarmKind
+from scheduler.forecast.node_controller import keeps_deleted_pods
+from scheduler.forecast.outage import ORPHANS_DELETED_AFTER, Outage
 from scheduler.forecast.pod_api import PodApi
 from scheduler.forecast.races import Races
 from scheduler.forecast.result import Origin, PodImpact
@@ -33,7 +36,7 @@ from scheduler.model.taints import Taint
 from scheduler.placement.rules.devices.controllers import device_evictions
 from scheduler.workloads.custom import CustomWorkload
 from scheduler.workloads.fields import TemplateSpec
-from scheduler.workloads.owners import SCALABLE, WorkloadKey, by_name, is_daemon, is_ready, workload_of
+from scheduler.workloads.owners import SCALABLE, WorkloadKey, by_name, is_bare, is_daemon, is_ready, workload_of
 from scheduler.workloads.pod_templates import PodTemplate
 from scheduler.workloads.workload import Workload
 
@@ -92,6 +95,7 @@ class Simulation:
             self._delete_workloads(change.deletions)
             self._apply_manifests(change)
         self._change_nodes(change)
+        lead = self._take_down(change.down_nodes)
         for pod in self._races.shuffled(change.evictions):
             self.impacts[pod.uid] = PodImpact(pod, 0, "evicted", self._new_taint_on(pod))
             if not change.ignores_budgets:
@@ -99,14 +103,21 @@ class Simulation:
         evicted = {pod.uid for pods in self.held.values() for pod in pods}
         leaving = [it for uid, it in self.impacts.items() if it.seconds is not None and uid not in evicted]
         leaving = [it for it in leaving if not self._goes_unnoticed(it.pod)]
-        leaving.sort(key=lambda it: (it.seconds, it.pod.namespace, it.pod.name))  # Replicas in a row share caches.
+
+        def turn(impact: PodImpact) -> float:
+            return impact.seconds - lead.get(impact.pod.node_name, 0) if impact.seconds else -math.inf
+
+        leaving.sort(key=lambda it: (turn(it), it.pod.namespace, it.pod.name))  # Replicas in a row share caches.
         self._due = [impact.pod for impact in leaving if not impact.seconds]
         self._place_daemons(daemons_first)
         self._settle()
         # Pods that leave later keep their room while the first replacements are placed.
-        for _, impacts in groupby((it for it in leaving if it.seconds), key=lambda it: it.seconds):
+        for _, group in groupby((it for it in leaving if it.seconds), key=turn):
+            impacts = list(group)
+            self._wait_until(max(impact.seconds or 0 for impact in impacts))
             self._due = [impact.pod for impact in impacts]
             self._settle()
+        self._recount_quotas(math.inf)
         if self.cluster.terminating and self._is_anything_held_up():
             self.api.expect_terminations()
             self._settle()
@@ -220,6 +231,8 @@ class Simulation:
             for impact in under_taints(self.nodes_before[node.name] or node, node, pods, self.baseline.moment):
                 why = change.spared.get(impact.pod.uid) if impact.seconds is None else None
                 self.impacts[impact.pod.uid] = PodImpact(impact.pod, None, why) if why else impact
+            if not (node.ready or keeps_deleted_pods(node)):
+                self._collect(pods)
         has_devices = any(isinstance(record, DeviceTaintRule | ResourceSlice) for record in change.objects)
         for eviction in device_evictions(self.cluster) if has_devices else ():
             if eviction.tainted is None:
@@ -228,14 +241,49 @@ class Simulation:
         for name in change.lost_nodes:
             if lost := self.cluster.nodes.get(name):
                 self.scheduler.remove(lost)
-            for pod in by_name(self.cluster.pods_on(name)):
-                if pod.terminating:
-                    self.api.finish_terminating(pod)
-                else:
-                    self.impacts[pod.uid] = PodImpact(pod, 0, "its node is lost")
+            self.api.seconds, pods = ORPHANS_DELETED_AFTER, by_name(self.cluster.pods_on(name))
+            self.impacts |= {pod.uid: PodImpact(pod, 0, "its node is lost") for pod in pods if not pod.terminating}
+            self._collect(pods)
         for key in list(self.api.index.daemon_sets) if change.nodes else ():
             if isinstance(controller := self.controller(key), DaemonSetController):
                 controller.nodes_changed(self.nodes_before)
+
+    def _collect(self, pods: Iterable[Pod]) -> None:
+        """The pod garbage collector removes those that are terminating on a node that is deleted or out of service."""
+        for pod in (pod for pod in pods if pod.terminating):
+            if (key := self.api.index.key_of(pod)) in self.api.index.objects:
+                self.controller(key).forget(pod)
+            # Past its grace period, it no longer counts against a quota.
+            is_counted = pod.deletion_time is not None and pod.deletion_time > self.baseline.now
+            self.api.finish_terminating(pod, frees_quota=is_counted)
+
+    def _take_down(self, names: Sequence[str]) -> Mapping[str, float]:
+        """Returns the outage's `lead`."""
+        outage = Outage(self.baseline, names, self.api.rng)
+        for node in outage.nodes:
+            self.scheduler.put(node)
+        for impact in outage.impacts():
+            pod = impact.pod
+            self.impacts[pod.uid] = impact
+            if is_ready(pod):
+                self.api.budgets.note_disruption(pod, evicted=False)
+                self.api.mark_unready(pod)
+            if impact.seconds is None and is_bare(pod):
+                self.disrupted.append(pod)
+            elif impact.seconds is None:
+                self.findings.append(Harm(HarmKind.NOT_REPLACED, self.api.index.key_of(pod), impact.why, pod=pod))
+        return outage.lead
+
+    def _wait_until(self, seconds: float) -> None:
+        self._recount_quotas(seconds)
+        self.api.seconds = max(self.api.seconds, seconds)
+
+    def _recount_quotas(self, until: float) -> None:
+        recounts = self.api.recounts
+        while recounts and (due := recounts[0][0]) < until:
+            while recounts and recounts[0][0] == due:
+                self.api.recount_quota()
+            self._settle()
 
     def _goes_unnoticed(self, pod: Pod) -> bool:
         """Whether it is a lost node's DaemonSet pod that nobody counts. Deleting it would only take time."""

@@ -83,7 +83,13 @@ class Spec(Wire):
     backoff_limit: int | None = None
     backoff_limit_per_index: int | None = None
     pod_failure_policy: FailurePolicy = field(default_factory=FailurePolicy)
+    pod_replacement_policy: str = ""
     job_template: JobTemplate = field(default_factory=JobTemplate)
+
+    @property
+    def replaces_only_failed(self) -> bool:
+        """Of a Job: whether a pod that is terminating still counts as one of its pods."""
+        return self.pod_replacement_policy == "Failed" or bool(self.pod_failure_policy.rules)
 
     @property
     def of_pods(self) -> "Spec":

@@ -1,7 +1,7 @@
 """The cluster's workloads and their pods, by name."""
 
 from collections import defaultdict
-from collections.abc import Callable, Container, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Container, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cache
 from typing import Any
@@ -27,6 +27,7 @@ class WorkloadIndex:
         self._replica_sets: defaultdict[WorkloadKey, list[Workload]] = defaultdict(list)
         self._keys: dict[tuple[str, Owner], WorkloadKey] = {}
         self._pods: defaultdict[WorkloadKey, dict[str, Pod]] = defaultdict(dict)
+        self._terminating: defaultdict[WorkloadKey, dict[str, Pod]] = defaultdict(dict)
         self._daemons: defaultdict[tuple[WorkloadKey, str], dict[str, Pod]] = defaultdict(dict)
         self._undo: list[tuple[dict[Any, Any], object, object]] | None = None
         for workload in workloads:
@@ -37,6 +38,8 @@ class WorkloadIndex:
         for pod in pods:
             if not pod.terminating:
                 self.put(self.key_of(pod), pod)
+            elif pod.node_name:
+                self.set_terminating(pod, True)
 
     def key_of(self, pod: Pod) -> WorkloadKey:
         if pod.owner is None or pod.mirror:
@@ -53,6 +56,14 @@ class WorkloadIndex:
     def pods(self, key: WorkloadKey) -> Mapping[str, Pod]:
         """By UID. It follows later changes."""
         return self._pods[key]
+
+    def terminating(self, key: WorkloadKey) -> Collection[Pod]:
+        """Those that were when the cluster was read, and those that a change has left so on a node that is down."""
+        return self._terminating[key].values()
+
+    def set_terminating(self, pod: Pod, is_terminating: bool) -> None:
+        if is_terminating or pod.uid in self._terminating[self.key_of(pod)]:
+            self._set(self._terminating[self.key_of(pod)], pod.uid, pod if is_terminating else None)
 
     def daemons_on(self, key: WorkloadKey, node_name: str) -> list[Pod]:
         return list(self._daemons.get((key, node_name), {}).values())

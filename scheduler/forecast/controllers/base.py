@@ -46,6 +46,9 @@ class Controller:
     def lose(self, pod: Pod) -> None:
         """Someone else is about to delete this pod."""
 
+    def forget(self, pod: Pod) -> None:
+        """The pod garbage collector is about to remove this pod, which was stuck Terminating."""
+
     def complete(self, pod: Pod) -> None:
         """This pod is about to succeed."""
 
@@ -84,12 +87,20 @@ class Controller:
         """How many pods its strategy has yet to replace."""
         return 0
 
+    @property
+    def awaited(self) -> list[Pod]:
+        """The pods that it waits for, and that stay Terminating on a node that is down."""
+        return []
+
     def why_missing(self) -> str:
+        if awaited := self.awaited:
+            return f"{awaited[0].name} stays Terminating, since {awaited[0].node_name} is not Ready"
         return self.refusal
 
     def findings(self) -> Iterator[Harm | Caution]:
         if (count := self.newly_missing) > 0:
-            yield Harm(HarmKind.NEVER_CREATED, self.key, self.why_missing(), count)
+            kind = HarmKind.NOT_REPLACED if self.awaited else HarmKind.NEVER_CREATED
+            yield Harm(kind, self.key, self.why_missing(), count)
         if self.may_roll and (count := self.outdated):
             pods = "1 old pod stays" if count == 1 else f"{count:,} old pods stay"
             yield Harm(HarmKind.STALLED_ROLLOUT, self.key, f"the rollout stalls and {pods}: {self._holdup()}")
@@ -99,10 +110,12 @@ class Controller:
             message = f"whether {self.key} rolls out: its stored template is unknown, and its pods look the same"
             yield Unchecked("template", f"{self.key.namespace}/{self.key}", message)
 
-    def create(self, template: PodTemplate, replaces: Pod | None = None, *, is_new: bool = False) -> bool:
+    def create(
+        self, template: PodTemplate, replaces: Pod | None = None, *, is_new: bool = False, delay: float = 0
+    ) -> bool:
         """`is_new` says that the change calls for this pod, though the workload is as it was."""
         origin = Origin.NEW if is_new or self.is_changed else Origin.WAITING
-        refusal = self.api.create(self.key, template, origin, replaces)
+        refusal = self.api.create(self.key, template, origin, replaces, delay=delay)
         self.refusal = refusal or self.refusal
         return not refusal
 
@@ -171,4 +184,6 @@ class Controller:
             return "its new pods find no node"
         if waiting:
             return waiting[0].message or "its new pods do not turn Ready"
-        return self.refusal if self.missing and self.refusal else "it waits for a pod that is not Ready"
+        if self.awaited or (self.missing and self.refusal):
+            return self.why_missing()
+        return "it waits for a pod that is not Ready"

@@ -29,8 +29,17 @@ class ReplacingController(Controller):
         self._has_lost = True
 
     def reconcile(self) -> None:
+        taken = {pod.name for pod in self.awaited}
+        held = [item for item in self._to_create if item[0].pod.name in taken] if taken else []
+        if held:
+            self._to_create = deque(item for item in self._to_create if item[0].pod.name not in taken)
         while self._to_create and self.create(*self._to_create[0]):
             self._to_create.popleft()
+        self._to_create += held
+
+    @property
+    def awaited(self) -> list[Pod]:
+        return self.api.stuck(self.key) if self.key.kind == "StatefulSet" else []
 
     @property
     def missing(self) -> int:

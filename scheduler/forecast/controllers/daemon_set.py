@@ -100,6 +100,10 @@ class DaemonSetController(Controller):
         is_stuck = self._rolls and bool(self._in_progress or self._refused)
         return len(self._old & self.pods.keys()) if is_stuck else 0
 
+    @property
+    def awaited(self) -> list[Pod]:
+        return self.api.stuck(self.key)
+
     def findings(self) -> Iterator[Harm | Caution]:
         yield from super().findings()
         if stranded := {name: taint for name, taint in self._stranded.items() if name not in self._lost}:
@@ -140,12 +144,16 @@ class DaemonSetController(Controller):
             return
         old = [pod for pod in pods if pod.uid in self._old]
         new = [pod for pod in pods if pod.uid not in self._old]
-        if taint := eligibility.barring_taint(node):
+        if not pods and not node.ready and any(pod.node_name == name for pod in self.awaited):
+            if not (self._surge and eligibility.barring_taint(node)):
+                self._in_progress.add(name)
+        elif taint := eligibility.barring_taint(node):
             before = self._before.get(name)
             is_news = old or (before and not eligibility.barring_taint(before))
             if pods and is_news and not taint.key.startswith(_NODE_CONDITIONS):
                 self._stranded[name] = taint
-            if old and self._surge:  # It cannot surge here, and the other nodes' pods are as many as it wants.
+            # It cannot surge here, and the other nodes' pods are as many as it wants. An unready pod goes first anyway.
+            if old and (self._surge or not is_ready(old[0])):
                 self._delete(old)
             elif old:
                 self._outdated[name] = old[0]

@@ -51,7 +51,17 @@ class DeploymentController(Controller):
 
     @property
     def missing(self) -> int:
+        if self.awaited:
+            return max(self.replicas - len(self.pods), 0)
         return sum(max(it.replicas - len(it.pods), 0) for it in self._sets.values())
+
+    @property
+    def awaited(self) -> list[Pod]:
+        """Only a rollout waits. Outside one, a ReplicaSet replaces a terminating pod, whatever the strategy."""
+        new, spec = self._new, self.fields.spec
+        if spec.strategy.type != "Recreate" or spec.paused or new is None or new.replicas == self.replicas:
+            return []
+        return [pod for pod in self.api.stuck(self.key) if pod.owner and pod.owner.name != new.name]
 
     @property
     def outdated(self) -> int:
@@ -91,7 +101,7 @@ class DeploymentController(Controller):
         elif workload and not self.fields.spec.paused:
             name = f"{workload.name}-{workload.revision}"
             found = self._sets.setdefault(name, ReplicaSet(self, name, workload, ()))
-            found.replicas = 0 if active else self.replicas
+            found.replicas = 0 if active or self.fields.spec.strategy.type == "Recreate" else self.replicas
         return found
 
     def _scale(self, had_replicas: int) -> None:
@@ -113,7 +123,7 @@ class DeploymentController(Controller):
     def _recreate(self, new: ReplicaSet, old: list[ReplicaSet]) -> bool:
         for replica_set in old:
             replica_set.replicas = 0
-        if old or new.replicas == self.replicas:
+        if old or new.replicas == self.replicas or self.awaited:
             return bool(old)
         self.api.await_termination(self.key)
         new.replicas = self.replicas

@@ -17,6 +17,7 @@ from scheduler.workloads.workload import fields_of
 
 _INDEX = "batch.kubernetes.io/job-completion-index"
 _DEFAULT_BACKOFF_LIMIT = 6
+_FIRST_BACKOFF, _LONGEST_BACKOFF = 10, 600
 
 
 class JobController(Controller):
@@ -26,7 +27,7 @@ class JobController(Controller):
         self._is_made_anew = self.key.kind == "Job" and self.has_new_template and bool(self.stored or self.pods)
         self._status = Status() if self._is_made_anew else fields_of(self.stored).status
         self._doomed = by_name(self.pods.values()) if self._is_made_anew else []
-        self._failures, self._why_failed = self._status.failed, ""
+        self._failures, self._why_failed, self._backoff = self._status.failed, "", 0
         self._template = self.template_of(self.applied) if self.applied and self.has_new_template else None
         self._lost: deque[tuple[Pod, PodTemplate]] = deque()
         used = set() if self._is_made_anew else {pod.labels.get(_INDEX) for pod in self.pods.values()}
@@ -36,6 +37,15 @@ class JobController(Controller):
         self._wanted = 0 if is_idle else fields.wanted(self.key.kind, self.replicas, len(self.pods))
 
     def lose(self, pod: Pod) -> None:
+        if not (self._spec.replaces_only_failed and self.api.would_stay_terminating(pod)):
+            self._note_failure(pod)
+
+    def forget(self, pod: Pod) -> None:
+        if self._spec.replaces_only_failed:
+            self._note_failure(pod)
+
+    def _note_failure(self, pod: Pod) -> None:
+        self._backoff = min(2 * self._backoff or _FIRST_BACKOFF, _LONGEST_BACKOFF)
         self._lost.append((pod, self.template_like(pod, self.workload, ())))
         action = self._action_on_disruption()
         if action == "Ignore" or not self.workload:
@@ -66,12 +76,17 @@ class JobController(Controller):
                 self.api.supersede(pod)
         for pod in first_to_delete(self.api, self.pods.values(), max(len(self.pods) - self._wanted, 0)):
             self.api.supersede(pod)
-        while self.missing and self._create():
+        awaited = len(self.awaited)
+        while self.missing > awaited and self._create():
             pass
 
     @property
     def missing(self) -> int:
         return max(self._wanted - len(self.pods), 0)
+
+    @property
+    def awaited(self) -> list[Pod]:
+        return self.api.stuck(self.key) if self._spec.replaces_only_failed and not self._is_made_anew else []
 
     def findings(self) -> Iterator[Harm | Caution]:
         yield from super().findings()
@@ -89,7 +104,7 @@ class JobController(Controller):
     def _create(self) -> bool:
         if self._lost:
             pod, template = self._lost[0]
-            return self.create(template, pod) and bool(self._lost.popleft())
+            return self.create(template, pod, delay=self._backoff) and bool(self._lost.popleft())
         return (added := self.next_template()) is not None and self.create(added)
 
     def next_template(self) -> PodTemplate | None:

@@ -63,18 +63,21 @@ class StatefulSetController(Controller):
             self._lost[ordinal] = pod
 
     def reconcile(self) -> None:
+        taken = set(map(_ordinal, self.api.stuck(self.key)))
         for ordinal in self._unavailable[: 1 if self._is_ordered else None]:
-            if ordinal not in self._by_ordinal and not self._create(ordinal):
+            if ordinal not in self._by_ordinal and ordinal not in taken and not self._create(ordinal):
                 return
         if self._is_ordered and self._unavailable:
             return
         while self._condemned:
+            if self._is_ordered and any((_ordinal(it) or 0) > self._condemned[-1] for it in self.awaited):
+                return
             last = self._condemned[-1]
             is_held = not self._is_available(last) and not all(map(self._is_available, self._condemned[:-1]))
             if self._is_ordered and is_held:
                 return
             self.api.supersede(self._by_ordinal[last])
-        for ordinal in self._due_for_update() if self._outdated else ():
+        for ordinal in self._due_for_update() if self._outdated and not (self._is_ordered and self.awaited) else ():
             self._template(ordinal)
             self.api.supersede(self._by_ordinal[ordinal])
 
@@ -86,7 +89,7 @@ class StatefulSetController(Controller):
             return [] if self._unavailable and self._unavailable[-1] > self._outdated[-1] else self._outdated[-1:]
         spare = max(scaled(most or 1, self.replicas, round_up=False), 1) - len(self._unavailable)
         # Those that are down already cost nothing.
-        down = {it for it in self._unavailable if is_new_release and self._is_outdated(it, self._by_ordinal[it])}
+        down = {it for it in self._unavailable if is_new_release and it in self._outdated}
         return [*sorted(down), *islice((it for it in reversed(self._outdated) if it not in down), max(spare, 0))]
 
     @property
@@ -97,10 +100,15 @@ class StatefulSetController(Controller):
     def outdated(self) -> int:
         return len(self._outdated)
 
+    @property
+    def awaited(self) -> list[Pod]:
+        stuck = self.api.stuck(self.key)
+        return stuck if self._is_ordered else [pod for pod in stuck if _ordinal(pod) in self._wanted]
+
     def why_missing(self) -> str:
-        if self._is_ordered and (first := self._by_ordinal.get(self._unavailable[0])):
+        if self._is_ordered and not self.awaited and (first := self._by_ordinal.get(self._unavailable[0])):
             return f"a StatefulSet with OrderedReady creates no later pod until {first.name} is Ready"
-        return self.refusal
+        return super().why_missing()
 
     def _revision_of(self, applied: Workload) -> str:
         """In mid-rollout, a template that would make the older pods is taken to be a rollback to their revision."""

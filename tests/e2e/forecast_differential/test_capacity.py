@@ -80,8 +80,8 @@ def test_so_many_nodes_suffice_and_one_fewer_does_not(live, install, tally):
     tally("no help" if count is None else "none needed" if count == 0 else "some needed")
 
 
-def test_a_lost_zone_leaves_so_many_pending(live, healthy, tally):
-    status, answer = live.command("capacity", "lose", "--by", o.ZONE)
+def test_a_deleted_zone_leaves_so_many_pending(live, healthy, tally):
+    status, answer = live.command("capacity", "lose", "--by", o.ZONE, "--deleted")
     assert status == any(domain["harms"].keys() - {"emptyDirLost"} for domain in answer["domains"])
     domain = healthy.rng.choice(answer["domains"])
     print(domain)

@@ -197,7 +197,7 @@ def test_on_what_it_costs_to_do_without_a_node(case, counting, tmp_path, is_rele
     released = short(case.ask("plan", given=given)) if is_released else 0
     for is_on in (False, True):
         counting(is_on)
-        domains = case.ask("capacity", "lose", "--by", build.HOSTNAME, given=given)["domains"]
+        domains = case.ask("capacity", "lose", "--by", build.HOSTNAME, "--deleted", given=given)["domains"]
         [lost] = (domain for domain in domains if domain["value"] == case.node)
         if is_certain(lost, page["lose"]) and not (is_released and case.is_constrained):
             assert released + short(lost) == short(page["lose"])

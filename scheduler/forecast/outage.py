@@ -1,0 +1,59 @@
+"""Nodes that stop answering and stay in the API: what becomes of them, and which of their pods leave when."""
+
+from collections.abc import Iterator, Sequence
+from random import Random
+
+from scheduler.forecast import node_controller
+from scheduler.forecast.baseline import Baseline
+from scheduler.forecast.node_controller import ZoneHealth, as_down, is_failure
+from scheduler.forecast.result import PodImpact
+from scheduler.forecast.taint_manager import under_taints
+from scheduler.model.pod import Pod
+from scheduler.workloads.owners import by_name, is_daemon
+
+ORPHANS_DELETED_AFTER = 80  # The pod garbage collector looks every 20 s, and waits 40 s for a Node to come back.
+_MAX_TURNS = 10  # A longer queue for the taint is played in this many groups.
+
+
+class Outage:
+    """Made while the table still shows the nodes as they were.
+
+    Nobody knows in which order a zone's nodes are tainted. So each pod's time is the one that it has if its node is
+    the last, and `lead` says by how much earlier than that the node's turn comes in this run.
+    """
+
+    def __init__(self, baseline: Baseline, names: Sequence[str], rng: Random | None = None) -> None:
+        self._cluster, self._moment = baseline.cluster, baseline.moment
+        self._before = list(filter(None, map(self._cluster.nodes.get, names)))
+        self.lead: dict[str, float] = {}  # By node, as are the rest.
+        self._tainted_after: dict[str, float] = {}
+        self._why_untainted: dict[str, str] = {}
+        queues = self._cluster.state_of(ZoneHealth).taint_queues(self._before) if names else []
+        for nodes, interval, why in queues:
+            if rng:
+                rng.shuffle(nodes)
+            group = -(-len(nodes) // _MAX_TURNS)
+            for behind, node in enumerate(reversed(nodes)):
+                if interval is None:
+                    self._why_untainted[node.name] = why
+                else:
+                    self._tainted_after[node.name] = node_controller.NOTICED_AFTER * node.ready + interval * len(nodes)
+                    self.lead[node.name] = interval * (behind - behind % group)
+        self.nodes = [as_down(node, evicts=node.name in self._tainted_after) for node in self._before]
+
+    def impacts(self) -> Iterator[PodImpact]:
+        """But for the pods that are there only to serve their node."""
+        for before, after in zip(self._before, self.nodes, strict=True):
+            pods = by_name(pod for pod in self._cluster.pods_on(after.name) if not (is_daemon(pod) or pod.mirror))
+            for impact in under_taints(before, after, pods, self._moment):
+                if impact.seconds is None:
+                    yield PodImpact(impact.pod, None, self._why_stays(impact.pod))
+                elif impact.taint and is_failure(impact.taint) and (wait := self._tainted_after.get(after.name)):
+                    yield PodImpact(impact.pod, impact.seconds + wait, impact.why, impact.taint)
+                else:
+                    yield impact
+
+    def _why_stays(self, pod: Pod) -> str:
+        if why := self._why_untainted.get(pod.node_name):
+            return f"the node controller has no pod evicted from {pod.node_name} while {why}"
+        return f"it tolerates for ever that {pod.node_name} is down, so it is never evicted"
