@@ -10,6 +10,9 @@ from scheduler.cli import completion, options, render
 from scheduler.cli.explain_view import show_answers
 from scheduler.cli.flags import with_flags
 from scheduler.cli.forecasting import ForecastFlags
+from scheduler.cli.history_view import show_history
+from scheduler.commands.evictions.departures import Departure
+from scheduler.commands.explain.history import history_of
 from scheduler.commands.explain.query import EXPLAIN_KINDS, ExplainDocument, ExplainQuery, Question
 from scheduler.commands.explain.targets import KIND_BY_WORD, NotFound
 from scheduler.model.errors import UserError
@@ -49,10 +52,12 @@ def explain(
         return
     if query.targets and not len(query.cluster.nodes) and not sources.credentials:
         render.warn("the files hold no node: add the file from `podberth snapshot`, or --live")
+    history = history_of(sources, question.name, query.targets)
     if output is options.Format.JSON:
-        _print_json(query)
+        _print_json(query, history)
     else:
         show_answers(query, within, wide=flags.wide)
+        show_history(history, wide=flags.wide)
 
 
 def _show_gone_pod(sources: Sources, typed: str, output: options.Format) -> bool:
@@ -73,9 +78,9 @@ def _show_gone_pod(sources: Sources, typed: str, output: options.Format) -> bool
     return True
 
 
-def _print_json(query: ExplainQuery) -> None:
+def _print_json(query: ExplainQuery, history: list[Departure]) -> None:
     """Pod by pod, since each answer names every node."""
-    head, tail = render.as_json(ExplainDocument([], query.never_created, query.skipped)).split("[]", 1)
+    head, tail = render.as_json(ExplainDocument([], query.never_created, query.skipped, history)).split("[]", 1)
     sys.stdout.write(f"{head}[")
     for index, answer in enumerate(query.pod_documents()):
         sys.stdout.write((",\n" if index else "") + render.as_json(answer))

@@ -91,6 +91,10 @@ def test_each_way_to_go_is_told_with_its_cause(cluster, start_podberth, tmp_path
     assert found["deployment/api"]["why"] == "podberth drain, run by admin: its node is drained"
     assert "Other namespaces have Events of evictions" in ask("evictions", "--since=1h")
 
+    for asked, key in (("deploy/batch", "deployment/batch"), ("db-0", "statefulset/db")):
+        assert history("explain", asked, *own) == {key: found[key]}
+    assert "1 pod went recently: 1 for a taint." in ask("explain", "sts/db", *own)
+
     saved = tmp_path / "saved.json"
     saved.write_text(run_tool("kubectl", cluster.kubeconfig, "get", "events,pods,nodes", "-A", "-o", "json"))
     assert history("evictions", "--since=1h", "-f", saved) == found

@@ -14,6 +14,7 @@ from scheduler.commands.documents import (
     Document,
     WorkloadName,
 )
+from scheduler.commands.evictions.departures import Departure
 from scheduler.commands.explain.answer import Answer, answer_document
 from scheduler.commands.explain.targets import TargetFinder
 from scheduler.forecast.admission.webhooks import WEBHOOK_KINDS
@@ -53,6 +54,7 @@ class ExplainDocument(Document):
     pods: list[Answer]
     never_created: list[NeverCreated]
     skipped: dict[str, int]
+    history: list[Departure]
 
 
 @dataclass
