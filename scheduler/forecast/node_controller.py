@@ -14,7 +14,7 @@ NOTICED_AFTER = 50  # --node-monitor-grace-period
 TAINT_INTERVAL = 10  # --node-eviction-rate, as the seconds for each node of a zone.
 SLOW_TAINT_INTERVAL = 100  # --secondary-node-eviction-rate
 _UNHEALTHY_SHARE = 0.55  # --unhealthy-zone-threshold
-_LARGE_ZONE = 50  # --large-cluster-size-threshold
+LARGE_ZONE = 50  # --large-cluster-size-threshold
 
 _NOT_COUNTED = "node.kubernetes.io/exclude-disruption"
 BARRING, _EVICTING = (Taint(UNREACHABLE, effect=effect) for effect in (NO_SCHEDULE, NO_EXECUTE))
@@ -79,6 +79,6 @@ def _pace(ready: int, down: int) -> tuple[int | None, str]:
     """A zone that is wholly down is cleared at the usual pace. One that is mostly down may be only cut off."""
     if not ready or down <= 2 or down / (ready + down) < _UNHEALTHY_SHARE:
         return TAINT_INTERVAL, ""
-    if ready + down > _LARGE_ZONE:
+    if ready + down > LARGE_ZONE:
         return SLOW_TAINT_INTERVAL, ""
     return None, f"{down} of the {ready + down} nodes of its zone are not Ready"

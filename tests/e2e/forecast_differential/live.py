@@ -24,7 +24,7 @@ from tests.e2e.support.waiting import eventually
 PATIENCE = 120
 QUIET_SECONDS = 0.2
 
-_CONTROLLERS = (
+CONTROLLERS = (
     "deployment,replicaset,statefulset,daemonset,job,disruption,resourcequota,persistentvolume-binder,"
     "nodelifecycle,taint-eviction-controller,serviceaccount,horizontalpodautoscaling,garbagecollector,ephemeral-volume"
 )
@@ -33,17 +33,18 @@ _CANARY = build.pod("canary", schedulerName="default-scheduler", nodeSelector={"
 
 
 @contextlib.contextmanager
-def start_live_cluster(folder):
+def start_live_cluster(folder, api_server_flags=(), controller_manager_flags=()):
     plane = ControlPlane(
         stock_scheduler=True,
         builtin_taint_eviction=True,
         etcd_flags=["--unsafe-no-fsync"],
-        api_server_flags=["--disable-admission-plugins=StorageObjectInUseProtection"],
+        api_server_flags=["--disable-admission-plugins=StorageObjectInUseProtection", *api_server_flags],
         controller_manager_flags=[
-            f"--controllers={_CONTROLLERS}",
+            f"--controllers={CONTROLLERS}",
             "--pvclaimbinder-sync-period=2s",
             "--horizontal-pod-autoscaler-sync-period=2s",
             "--resource-quota-sync-period=3s",
+            *controller_manager_flags,
         ],
     )
     with plane:
@@ -60,6 +61,8 @@ class LiveCluster:
         self.changed_at = dict.fromkeys(o.PATHS, 0.0)
         self.pod_history = []  # Each version of each pod, whether it was its last, and when it was seen.
         self.sizes = {}  # By UID: each size that a workload has had since someone put it here.
+        self.down = set()  # The nodes whose kubelets have been stopped.
+        self.stuck = {}  # By UID: the pods that are Terminating on those. They are not among `stored`.
         self._folder = folder
         self._watches = [plane.connection.start(self._follow(kind)) for kind in o.PATHS]
         for name in o.NAMESPACES:
@@ -198,11 +201,16 @@ class LiveCluster:
             f"{o.key(one)} {one['spec']}" for one in self.all("PodDisruptionBudget", "ResourceQuota", o.AUTOSCALER)
         ]
         whys = {one.get("message") for pod in pods if not o.node_of(pod) for one in pod["status"].get("conditions", [])}
+        lines += [f"{o.node_of(pod)} keeps {o.name(pod)} Terminating" for pod in list(self.stuck.values())]
         return "\n".join([*sorted(lines), f"Pending: {listed(None)} {whys or ''}", *limits])
 
     def erase(self):
         for watch in self._watches:
             assert not watch.done(), watch.exception()
+
+        self.down = set()
+        self.stored["Pod"] |= self.stuck
+        self.stuck = {}
 
         def is_empty():
             left = {o.collection(item): None for item in self.all(*o.PATHS)}
@@ -264,8 +272,11 @@ class LiveCluster:
         self.changed_at[kind] = time.monotonic()
         if kind == "Pod":
             self.pod_history.append((item, is_gone, time.time()))
-        if is_gone:
-            del self.stored[kind][o.uid(item)]
+        self.stuck.pop(o.uid(item), None)
+        if is_stuck := kind == "Pod" and not is_gone and o.is_terminating(item) and o.node_of(item) in self.down:
+            self.stuck[o.uid(item)] = item
+        if is_gone or is_stuck:
+            self.stored[kind].pop(o.uid(item), None)
             return
         self.stored[kind][o.uid(item)] = item
         if o.uid(item) in self.sizes:
@@ -275,6 +286,9 @@ class LiveCluster:
                 await self._provision(item)
             elif kind == "Pod" and o.owner(item)[0] == "Job" and o.is_ready(item):
                 await self._backdate(item)
+            elif kind == "VolumeAttachment" and not item["status"]["attached"]:
+                path, attached = f"{o.address(item)}/status", {"status": {"attached": True}}
+                await self.plane.connection.api.request("PATCH", path, attached, content_type=MERGE_PATCH)
 
     async def _provision(self, claim):
         selected = claim["metadata"].get("annotations", {}).get(storage.SELECTED_NODE)

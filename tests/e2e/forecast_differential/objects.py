@@ -22,6 +22,7 @@ PATHS = {
     "Pod": ("/api/v1", "pods"),
     "PersistentVolumeClaim": ("/api/v1", "persistentvolumeclaims"),
     "PersistentVolume": ("/api/v1", "persistentvolumes"),
+    "VolumeAttachment": ("/apis/storage.k8s.io/v1", "volumeattachments"),
     "StorageClass": ("/apis/storage.k8s.io/v1", "storageclasses"),
     "CSINode": ("/apis/storage.k8s.io/v1", "csinodes"),
     "Node": ("/api/v1", "nodes"),
@@ -67,6 +68,10 @@ def app(pod):
 
 def node_of(pod):
     return pod["spec"].get("nodeName")
+
+
+def taints(node):
+    return node["spec"].get("taints", [])
 
 
 def condition(item, kind):

@@ -52,7 +52,7 @@ class Before:
         self.nodes = set(map(o.name, live.all("Node")))
         self.budgets = live.all("PodDisruptionBudget")
         self.daemon_sets = {o.name(item): item["status"] for item in live.all("DaemonSet")}
-        self.shortfall = _shortfall(live)
+        self.shortfall = shortfall(live)
         self.objects = {o.uid(it): it for it in live.all(*o.WORKLOADS, "PodDisruptionBudget", "ResourceQuota")}
         self.stalled = {o.uid(it) for it in live.all(*o.WORKLOADS) if is_stalled(live, it)}
         live.sizes = {uid: [o.replicas(it)] for uid, it in self.objects.items() if it["kind"] in o.WORKLOADS}
@@ -123,7 +123,7 @@ class Before:
         return {
             "pending": len(new_waiting),
             "unservedScheduler": any(pod["spec"]["schedulerName"] not in SERVED for pod in new_waiting),
-            "neverCreated": _shortfall(live) - self.shortfall,
+            "neverCreated": shortfall(live) - self.shortfall,
             "stalledRollouts": any(
                 is_stalled(live, item)
                 for kind in o.WORKLOADS
@@ -188,7 +188,7 @@ def _disruption(pod):
     return next((one["reason"] for one in conditions if one["type"] == "DisruptionTarget"), None)
 
 
-def _shortfall(live):
+def shortfall(live):
     wanted = Counter({o.name(item): o.replicas(item) for item in live.all("Deployment", "StatefulSet", "Job")})
     return wanted - _by_app(live.all("Pod"))
 

@@ -1,6 +1,7 @@
 """Tells a cluster that is stuck from one that is only slow, by what its controllers have yet to do."""
 
 import time
+from datetime import datetime
 
 from tests.e2e.forecast_differential import objects as o
 
@@ -22,6 +23,7 @@ def unfinished_work(live):
     for pod in pods:
         if _is_in_motion(live, pod, nodes):
             yield f"pod {o.name(pod)}, seen as {pod['metadata']} {pod['status']}"
+    yield from _volumes_in_motion(live, pods)
     for budget in live.all("PodDisruptionBudget"):
         healthy, status = sum(o.is_ready(pod) for pod in pods if o.covers(budget, pod)), budget["status"]
         if not _is_observed(budget) or status["currentHealthy"] != healthy or status.get("disruptedPods"):
@@ -29,7 +31,8 @@ def unfinished_work(live):
                 live.wake(budget)
             yield f"budget {o.name(budget)}"
     for quota in live.all("ResourceQuota"):
-        if not _is_counted(quota, pods):
+        ends = (datetime.fromisoformat(it["metadata"]["deletionTimestamp"]) for it in list(live.stuck.values()))
+        if not _is_counted(quota, pods) or any(end.timestamp() > time.time() for end in ends):
             yield f"quota {o.name(quota)}"
     workloads = {(it["kind"], *o.key(it)): it for it in live.all(*o.WORKLOADS)}
     for autoscaler in live.all(o.AUTOSCALER):
@@ -43,9 +46,13 @@ def unfinished_work(live):
     yield from (f"the garbage {o.name(it)}" for it in live.all("ReplicaSet", "Pod") if o.owner(it)[1] not in owners)
     for controller in live.all("ReplicaSet", *o.WORKLOADS):
         own = _pods_of(live, controller, pods)
-        if not (_is_observed(controller) and _reports(controller, own)):
+        if controller["kind"] == "StatefulSet" or controller["spec"].get("podReplacementPolicy") == "Failed":
+            awaited = _pods_of(live, controller, list(live.stuck.values()))
+        else:
+            awaited = []
+        if not (_is_observed(controller) and _reports(controller, own + awaited * (controller["kind"] != "Job"))):
             yield f"the status of {controller['kind']} {o.name(controller)}"
-        elif lacks_pods(controller, own) and live.admits(controller):
+        elif lacks_pods(controller, own + awaited) and live.admits(controller):
             live.wake(controller)
             yield f"a pod of {controller['kind']} {o.name(controller)}"
 
@@ -77,11 +84,40 @@ def _is_in_motion(live, pod, nodes):
         return pod["spec"]["schedulerName"] in SERVED and not is_answered
     if o.node_of(pod) not in nodes:  # Its template names a node that does not exist.
         return False
-    return pod["status"]["phase"] != "Running" or any(
+    is_behind = o.is_ready(pod) if o.node_of(pod) in live.down else pod["status"]["phase"] != "Running"
+    return is_behind or any(
         all("tolerationSeconds" in one for one in o.tolerations(pod, taint))
         for taint in nodes[o.node_of(pod)]["spec"].get("taints", [])
         if taint["effect"] == "NoExecute"
     )
+
+
+def unattached(live, pod):
+    """The pod's volumes that the attach/detach controller, if it runs, has not attached to its node."""
+    return _attachments_for(live, pod) - _attachments(live)
+
+
+def _attachments(live):
+    specs = (it["spec"] for it in live.all("VolumeAttachment"))
+    return {(spec["source"]["persistentVolumeName"], spec["nodeName"]) for spec in specs}
+
+
+def _attachments_for(live, pod):
+    node = next((it for it in live.all("Node") if o.name(it) == o.node_of(pod)), None)
+    if not (
+        node and "volumes.kubernetes.io/controller-managed-attach-detach" in node["metadata"].get("annotations", ())
+    ):
+        return set()
+    names = {it.get("persistentVolumeClaim", {}).get("claimName") for it in pod["spec"].get("volumes", [])}
+    claims = (it for it in live.all("PersistentVolumeClaim") if o.name(it) in names and o.key(it)[0] == o.key(pod)[0])
+    return {(claim["spec"].get("volumeName"), o.node_of(pod)) for claim in claims}
+
+
+def _volumes_in_motion(live, pods):
+    attached = _attachments(live)
+    wanted = {pair for pod in (*pods, *live.stuck.values()) for pair in _attachments_for(live, pod)}
+    yield from (f"detaching {pair}" for pair in attached - wanted)
+    yield from (f"attaching {pair}" for pair in wanted if pair[0] not in dict(attached))
 
 
 def _is_observed(item):
