@@ -12,7 +12,9 @@ from scheduler.cli import render
 from scheduler.cli.flags import with_flags
 from scheduler.cli.forecasting import ForecastFlags
 from scheduler.commands.documents import Document
+from scheduler.commands.page.offers import Offers
 from scheduler.forecast.kinds import FORECAST_KINDS
+from scheduler.kube.kubeconfig import find_files
 from scheduler.model.version import DEFAULT_VERSION, parse_version
 from scheduler.snapshot.sources import unlisted
 from scheduler.web.server import parse_address, serve
@@ -38,9 +40,11 @@ def ui(
         given = unlisted(flags.credentials, flags.namespace, FORECAST_KINDS)
         given.kube_version = parse_version(flags.kube_version) if flags.kube_version else DEFAULT_VERSION
 
-    # The context is named, since the kubeconfig's current one may change while the page is open.
-    reach = [f"--kubeconfig={flags.kubeconfig.resolve()}"] if flags.kubeconfig else []
-    reach += [f"--context={given.context}", *flags.impersonation] if given.context else []
+    same: dict[str, object] = {"config": flags.config and flags.config.resolve(), "preempt": flags.preempt}
+    same |= {"kube-version": flags.kube_version, "accept": ",".join(sorted(accepted))}
+    forecast_flags = [f"--{name}={value}" for name, value in same.items() if value]
+    kubeconfigs = find_files(flags.kubeconfig)
+    offers = Offers(given.context, kubeconfigs, flags.impersonation, forecast_flags) if given.context else Offers()
 
     def announce(url: str) -> None:
         if flags.as_json:
@@ -53,5 +57,5 @@ def ui(
 
     with contextlib.suppress(KeyboardInterrupt):
         asyncio.run(
-            serve(given, schedulers, accepted, address, announce, flags=reach, follows_version=not flags.kube_version)
+            serve(given, schedulers, accepted, address, announce, offers=offers, follows_version=not flags.kube_version)
         )

@@ -33,7 +33,7 @@ def _read_workload(kind: str, text: Raw) -> ListedWorkload:
     is_history = kind == "ReplicaSet" and fields.spec.replicas == 0 and fields.metadata.owner_references
     api_version = WORKLOAD_KINDS[kind].api_version
     item = None if is_history else Item("the cluster", "", api_version, kind, namespace, name, "", True, text.copy())
-    return ListedWorkload(f"{kind}/{namespace}/{name}", kind, namespace, name, item)
+    return ListedWorkload(fields.metadata.uid or f"{kind}/{namespace}/{name}", kind, namespace, name, item)
 
 
 _WORKLOADS = tuple(

@@ -3,16 +3,17 @@
 import asyncio
 import math
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Generic, TypeVar
 
 import msgspec
 
 from scheduler.commands.documents import Document
-from scheduler.commands.evictions.due import evictions_document
 from scheduler.commands.page.cluster import StillCluster
+from scheduler.commands.page.countdowns import countdowns_document
 from scheduler.commands.page.node_map import Tile
+from scheduler.commands.page.offers import Offers
 from scheduler.commands.page.pending import PendingWorkloads
 from scheduler.commands.page.what_if import NodeAction, what_if_document
 from scheduler.forecast.harms import Accepted
@@ -84,11 +85,10 @@ class _Kept(Generic[_Table]):
 class Answers:
     """Placement runs on a thread of its own, so that the map keeps up with the cluster meanwhile."""
 
-    def __init__(self, cluster: StillCluster, schedulers: Schedulers, accepted: Accepted, flags: Sequence[str]) -> None:
-        """`flags` make kubectl reach this cluster."""
-        self._cluster, self._flags = cluster, flags
+    def __init__(self, cluster: StillCluster, schedulers: Schedulers, accepted: Accepted, offers: Offers) -> None:
+        self._cluster, self._offers = cluster, offers
         worker = ThreadPoolExecutor(1)
-        self._pending = _Kept(cluster, lambda sources: PendingWorkloads(sources, schedulers), worker, _PENDING_DELAY)
+        self._pending = _Kept(cluster, lambda it: PendingWorkloads(it, schedulers, offers), worker, _PENDING_DELAY)
         self._forecaster = _Kept(cluster, lambda sources: load_forecaster(sources, schedulers, accepted), worker, 0)
 
     def state(self, since: int) -> State:
@@ -106,15 +106,15 @@ class Answers:
         return self._cluster.node_map.pods_on(name)
 
     def evictions(self) -> Document:
-        return evictions_document(self._cluster.due_list, self._cluster.due_list.entries())
+        return countdowns_document(self._cluster.due_list, self._offers)
 
-    async def pending(self) -> Document:
-        return await self._pending.ask(PendingWorkloads.document)
+    async def pending(self, search: str) -> Document:
+        return await self._pending.ask(lambda pending: pending.document(search))
 
     async def explain(self, name: str) -> Document:
         return await self._pending.ask(lambda pending: pending.answer(name))
 
     async def what_if(self, asked: WhatIfRequest) -> Document:
         return await self._forecaster.ask(
-            lambda loaded: what_if_document(loaded, asked.action, asked.nodes, asked.taint, self._flags)
+            lambda loaded: what_if_document(loaded, asked.action, asked.nodes, asked.taint, self._offers)
         )

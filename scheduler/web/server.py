@@ -3,7 +3,7 @@
 import asyncio
 import ipaddress
 import secrets
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import AsyncExitStack
 from importlib.resources import files
 
@@ -13,6 +13,7 @@ from aiohttp.typedefs import Handler, Middleware
 
 from scheduler.commands.documents import Document
 from scheduler.commands.page.cluster import StillCluster, WatchedCluster
+from scheduler.commands.page.offers import Offers
 from scheduler.forecast.harms import Accepted
 from scheduler.kube.patient import PatientClient
 from scheduler.model.errors import UserError
@@ -51,7 +52,7 @@ async def serve(
     address: tuple[str, int],
     on_listening: Callable[[str], None],
     *,
-    flags: Sequence[str],
+    offers: Offers,
     follows_version: bool,
 ) -> None:
     """Runs until cancelled. `on_listening` is told the page's address."""
@@ -63,7 +64,7 @@ async def serve(
             cluster = StillCluster(given)
         token = secrets.token_urlsafe(24)
         runner = web.AppRunner(
-            _application(Answers(cluster, schedulers, accepted, flags), token), access_log=None, shutdown_timeout=0.1
+            _application(Answers(cluster, schedulers, accepted, offers), token), access_log=None, shutdown_timeout=0.1
         )
         await runner.setup()
         stack.push_async_callback(runner.cleanup)
@@ -98,7 +99,7 @@ def _application(answers: Answers, token: str) -> web.Application:
             case "evictions":
                 return _json(answers.evictions())
             case "pending":
-                return _json(await answers.pending())
+                return _json(await answers.pending(query.get("q", "")))
             case "explain":
                 return _json(await answers.explain(query.get("id", "")))
         raise web.HTTPNotFound

@@ -118,6 +118,7 @@ class Annotations(Wire):
 class Metadata(Wire):
     name: str = ""
     namespace: str = ""
+    uid: str = ""
     annotations: Annotations = field(default_factory=Annotations)
     creation_timestamp: datetime | None = None
     deletion_timestamp: datetime | None = None

@@ -83,6 +83,8 @@ class DueList:
     def __init__(self, moment: Callable[[], Moment], records: Iterable[Record] = ()) -> None:
         self.nodes: dict[str, Node] = {}
         self.leases: dict[str, tuple[Lease, HoldState]] = {}  # podberth's, by UID.
+        self.why_outdated = ""  # Whoever fills it says so while it may not show the present.
+        self._unreadable: set[str] = set()
         self._moment = moment
         self._pods: defaultdict[str, dict[str, Pod]] = defaultdict(dict)  # By node name, then UID.
         self._terminating: set[str] = set()
@@ -140,7 +142,16 @@ class DueList:
                 self._tainting_devices.discard(key)
 
     def set_readable(self, kind: Kind[Any], readable: bool) -> None:
-        """For a Reflector. Nothing here waits for an optional kind."""
+        if kind in (LEASE, EVENT):
+            (self._unreadable.discard if readable else self._unreadable.add)(kind.resource)
+
+    def doubt(self) -> str:
+        """Why something may hold an eviction up unseen."""
+        return (
+            self.why_outdated
+            or (self._unreadable and f"you may not list {' or '.join(sorted(self._unreadable))}")
+            or ""
+        )
 
     def holds(self) -> list[Lease]:
         """The Leases that are paused, or whose brake is engaged."""
@@ -165,7 +176,7 @@ class DueList:
         ]
         found = [f"the built-in taint controller, if it is on, evicts held pods too: {why}" for why in causes if why]
         is_forgotten = any(it.state is State.OVERDUE and not (it.device or it.has_podberth) for it in entries)
-        return found + [NOT_RETRIED] * is_forgotten
+        return found + [NOT_RETRIED] * (is_forgotten and not self.doubt())
 
     def _entry(self, pod: Pod, deadline: Deadline, moment: Moment, budgets: BudgetIndex) -> Entry | None:
         event = self._last_event(pod, deadline)
@@ -189,6 +200,8 @@ class DueList:
             return Entry(pod, deadline, left, _HOLD_UPS[event.reason], event.eviction.why)
         if left > -OVERDUE_SECONDS:
             return Entry(pod, deadline, left, State.DUE)
+        if doubt := self.doubt():
+            return Entry(pod, deadline, left, State.OVERDUE, f"cannot tell why: {doubt}")
         why = "no taint manager is acting"
         spent = [b for b in budgets.covering(pod) if b.status and b.status.disruptions_allowed <= 0]
         if spent and deadline.urgent_at > moment.now:
@@ -213,9 +226,12 @@ class DueList:
                     pod, Deadline(at, taint, None), left, State.COUNTING if left > 0 else State.DUE, device=name
                 )
             else:
-                yield Entry(
-                    pod, Deadline(at, taint, None), left, State.OVERDUE, "no device taint controller is acting", name
+                why = (
+                    f"cannot tell why: {self.why_outdated}"
+                    if self.why_outdated
+                    else "no device taint controller is acting"
                 )
+                yield Entry(pod, Deadline(at, taint, None), left, State.OVERDUE, why, name)
 
 
 class Eviction(PodName):

@@ -33,6 +33,8 @@ async def look(api: Api, *, with_leases: bool = True) -> tuple[DueList, list[str
         if kind.name in snapshot.gaps and kind.name in _MAY_MISS:
             snapshot.gaps[kind.name] = f"cannot list {kind.resource}, so the answer may miss {_MAY_MISS[kind.name]}"
     due_list = _new_due_list(api, snapshot.records)
+    for kind in snapshot.missing:
+        due_list.set_readable(kind, False)
     records: Sequence[Record]
     if due_list.has_device_taints:
         rest = await list_kinds(api, later)
@@ -56,6 +58,10 @@ async def follow(api: Api, on_tick: Callable[[DueList, str], None]) -> None:
             for ended in (await asyncio.wait(tasks, timeout=TICK_SECONDS, return_when=asyncio.FIRST_COMPLETED))[0]:
                 ended.result()
             doubt = next(filter(None, map(_doubt, reflectors[:2])), "")
+            due_list.why_outdated = doubt
+            for reflector in reflectors:
+                if reflector.forbidden:
+                    due_list.set_readable(reflector.kind, False)
             if doubt or all(reflector.synced.is_set() or reflector.forbidden for reflector in reflectors):
                 on_tick(due_list, doubt)
     finally:

@@ -9,6 +9,7 @@ from typing import Any
 import structlog
 
 from scheduler.commands.evictions.due import DUE_KINDS, DUE_QUERIES, DueList
+from scheduler.commands.evictions.records import EVENT
 from scheduler.commands.page.node_map import NodeMap
 from scheduler.eviction.clocks import Moment
 from scheduler.forecast.kinds import FORECAST_KINDS
@@ -22,6 +23,7 @@ from scheduler.snapshot.sources import Sources
 
 _PROBE_SECONDS = 1.0
 _PROBE_PATIENCE = 4.0
+_RECOVERY_SECONDS = 30.0  # After an outage, the watches catch up and the controllers elect their leaders.
 
 
 class StillCluster:
@@ -36,6 +38,7 @@ class StillCluster:
         for record in () if self.is_live else given.records:
             self.node_map.put(record)
             self.due_list.put(record)
+        self.due_list.why_outdated = "" if self.is_live else "files do not show what has happened since"
 
     def is_synced(self) -> bool:
         return True
@@ -64,6 +67,7 @@ class WatchedCluster(StillCluster):
         super().__init__(given)
         self._api, self._follows_version = api, follows_version
         self._unreachable, self._unreadable = "", set[Kind[Any]]()
+        self._reached_at, self._lost_at = time.monotonic(), -math.inf
         silent = structlog.wrap_logger(structlog.ReturnLogger(), processors=[])
         self._reflectors = {
             kind: Reflector(api, Clock(), silent, kind, self, DUE_QUERIES.get(kind.name))
@@ -85,6 +89,7 @@ class WatchedCluster(StillCluster):
 
     def set_readable(self, kind: Kind[Any], readable: bool) -> None:
         (self._unreadable.discard if readable else self._unreadable.add)(kind)
+        self.due_list.set_readable(kind, readable)
 
     def is_synced(self) -> bool:
         return all(
@@ -109,7 +114,9 @@ class WatchedCluster(StillCluster):
     def sources(self) -> Sources:
         listed = [record for kind in FORECAST_KINDS for record in self._reflectors[kind].records.values()]
         missing = [kind for kind, it in self._reflectors.items() if kind in self._unreadable or not it.synced.is_set()]
-        return replace(self.given, moment=self.moment(), listed=listed, missing=missing, gaps=self._gaps())
+        # Out of touch, time stands still. Or every scheduler's Lease would seem to expire.
+        moment = Moment(self._reached_at, self._api.server_offset()) if self._unreachable else self.moment()
+        return replace(self.given, moment=moment, listed=listed, missing=missing, gaps=self._gaps())
 
     def _gaps(self) -> dict[str, str]:
         refused = (kind for kind, reflector in self._reflectors.items() if reflector.forbidden)
@@ -123,7 +130,17 @@ class WatchedCluster(StillCluster):
             except (KubeError, TimeoutError) as fault:
                 self._unreachable = str(fault) or "the API server does not answer"
             else:
-                self._unreachable = ""
+                self._unreachable, self._reached_at = "", time.monotonic()
                 if self._follows_version:
                     self.given.kube_version = version
+            self._tell_due_list()
             await asyncio.sleep(_PROBE_SECONDS)
+
+    def _tell_due_list(self) -> None:
+        if self.doubt():
+            self._lost_at, why = time.monotonic(), "the page has lost touch with the cluster"
+        else:
+            why = "the API server has only just come back" * (time.monotonic() - self._lost_at < _RECOVERY_SECONDS)
+        self.due_list.why_outdated = why
+        if self._reflectors[EVENT].forbidden:
+            self.due_list.set_readable(EVENT, False)

@@ -16,6 +16,7 @@ from scheduler.workloads.owners import is_daemon, workload_of
 
 class Tile(NodeDocument):
     empty: bool
+    down: bool  # Not Ready.
 
 
 class _Pod(PodName):
@@ -109,7 +110,7 @@ class NodeMap:
         records: list[Record] = [*nodes, *(pod for node in nodes for pod in self._pods[node.name].values())]
         for load in node_loads(Sources("", Moment(0, 0), listed=records)):
             is_empty = all(is_daemon(pod) or pod.mirror for pod in self._pods[load.node.name].values())
-            fresh[load.node.name] = Tile(**asdict(node_document(load)), empty=is_empty)
+            fresh[load.node.name] = Tile(**asdict(node_document(load)), empty=is_empty, down=not load.node.ready)
         for name, document in fresh.items():
             if name not in self._documents or self._documents[name][1] != document:
                 self._documents[name] = revision, document
@@ -123,8 +124,8 @@ def _state_of(pod: Pod) -> str:
 
 
 def _node_matches(node: Tile, wanted: str) -> bool:
-    if wanted in ("is:empty", "is:cordoned"):
-        return node.empty if wanted == "is:empty" else node.cordoned
+    if wanted in (states := {"is:empty": node.empty, "is:cordoned": node.cordoned, "is:down": node.down}):
+        return states[wanted]
     # A bare word would be found in the keys that every node has.
     labels = [f"{key}={value}" for key, value in node.labels.items()] if "=" in wanted else []
     return any(wanted in text.lower() for text in (node.name, *node.taints, *labels))

@@ -1,8 +1,8 @@
 // Follows the server, and keeps the map, the controls and the open view in step with the address.
 
 import { countdownsView } from "./countdowns.js";
-import { $, counted, empty, fill, h, number } from "./dom.js";
-import { EFFECT_MARKS, drawMap, reveal } from "./map.js";
+import { $, counted, empty, fill, h, number, patch } from "./dom.js";
+import { EFFECT_MARKS, STATES, drawMap, reveal } from "./map.js";
 import { overviewView } from "./overview.js";
 import { pendingView } from "./pending.js";
 import { api, asker, cluster, describe, route } from "./state.js";
@@ -26,20 +26,21 @@ const search = asker((question) => {
 
 function redraw() {
   const group = route.get("group") || USUAL_GROUPS.map((usual) => labelKeys.find((key) => usual.test(key))).find(Boolean) || NO_GROUP;
-  const resource = route.get("fill") || "cpu";
-  [$("group").value, $("fill").value] = [group, resource];
+  const resource = route.get("fill") || "cpu", sort = route.get("sort") || "name", found = view.searchesItself?.() ? null : matches;
+  [$("group").value, $("fill").value, $("sort").value] = [group, resource, sort];
+  $("matches").hidden = !found;
   drawMap({
-    group: group === NO_GROUP ? "" : group, resource, matches, selected: new Set(view.selected()),
+    group: group === NO_GROUP ? "" : group, resource, sort, matches: found, selected: new Set(view.selected()),
     overlay: view.overlay, multiple: view.multiple, onChoose: view.onChoose,
   });
   showNotice(!cluster.nodes.size ? empty("There are no nodes", cluster.live ? "They appear here as they join the cluster."
     : ["Give the cluster too: ", h("code", "kubectl get nodes,pods -A -o json"), " as a file, or ", h("code", "--live"), "."])
-    : matches?.size === 0 && empty("Nothing matches", "Search looks at nodes' names, labels and taints, and at the pods on them. Esc clears it."));
+    : found?.size === 0 && empty("Nothing matches", "Search looks at nodes' names, labels and taints, and at the pods on them. Esc clears it."));
 }
 
 function showNotice(content) {
   $("notice").hidden = !content;
-  if ($("notice").textContent !== content?.textContent) fill($("notice"), content);
+  patch($("notice"), content);
 }
 
 function update() {
@@ -126,7 +127,7 @@ $("theme").addEventListener("click", () => {
   setTheme(now === "dark" ? "light" : "dark");
 });
 $("search").addEventListener("input", ({ target }) => route.set({ q: target.value.trim() }, { remember: false }));
-for (const id of ["group", "fill"]) $(id).addEventListener("change", ({ target }) => route.set({ [id]: target.value }));
+for (const id of ["group", "fill", "sort"]) $(id).addEventListener("change", ({ target }) => route.set({ [id]: target.value }));
 addEventListener("keydown", (event) => {
   if (event.ctrlKey || event.metaKey || event.altKey) return;
   if (event.key === "Escape") {
@@ -140,7 +141,7 @@ addEventListener("keydown", (event) => {
 });
 
 fill($("legend"), Object.entries(EFFECT_MARKS).map(([effect, mark]) => h("span", h(`span.mark.${effect}`, mark), effect)),
-  ["cordoned", "empty"].map((state) => h("span", h(`span.swatch.${state}`), state)));
+  Object.entries(STATES).map(([state, word]) => h("span", h(`span.swatch.${state}`), word)));
 setTheme(localStorage.getItem("theme"));
 route.watch(update);
 update();

@@ -9,7 +9,7 @@ export function h(spec, ...parts) {
   element.classList.add(...classes.filter(Boolean));
   if (parts[0]?.constructor === Object) {
     for (const [name, value] of Object.entries(parts.shift())) {
-      if (name.startsWith("on")) element.addEventListener(name.slice(2), value);
+      if (name.startsWith("on")) element[name] = value;
       else if (name.startsWith("--")) element.style.setProperty(name, value);
       else if (value !== false && value != null) element.setAttribute(name, value);
     }
@@ -18,11 +18,35 @@ export function h(spec, ...parts) {
   return element;
 }
 
-/** Replaces an element's children, and gives the focus back to the one with the same `data-key`. */
+/** Makes these the element's children, and moves none that is in its place: that would cost a click, or the focus. */
 export function fill(element, ...children) {
-  const key = element.contains(document.activeElement) && document.activeElement.dataset.key;
-  element.replaceChildren(...children.flat(Infinity).filter(Boolean));
-  if (key) element.querySelector(`[data-key="${CSS.escape(key)}"]`)?.focus({ preventScroll: true });
+  const wanted = new Set(nodesOf(children));
+  for (const child of [...element.childNodes]) if (!wanted.has(child)) child.remove();
+  let next = element.firstChild;
+  for (const child of wanted) child === next ? (next = next.nextSibling) : element.insertBefore(child, next);
+}
+
+/** Makes the element's children look like these, and keeps each one that has the same tag and `data-key`. */
+export function patch(element, ...children) {
+  const identity = (node) => `${node.nodeName} ${node.dataset?.key}`;
+  const present = Map.groupBy([...element.childNodes].reverse(), identity);
+  fill(element, nodesOf(children).map((fresh) => renew(present.get(identity(fresh))?.pop(), fresh)));
+}
+
+const nodesOf = (children) => children.flat(Infinity).filter(Boolean).map((child) => (child instanceof Node ? child : new Text(child)));
+
+function renew(old, fresh) {
+  if (!old) return fresh;
+  if (old instanceof Text) {
+    if (old.data !== fresh.data) old.data = fresh.data;
+  } else if (!old.matches(".copyable")) { // Its key is all that it shows, and it may be saying "Copied".
+    for (const name of old.getAttributeNames()) if (!fresh.hasAttribute(name) && !["open", "style"].includes(name)) old.removeAttribute(name);
+    for (const { name, value } of fresh.attributes) if (name !== "style" && old.getAttribute(name) !== value) old.setAttribute(name, value);
+    if (old.style.cssText !== fresh.style.cssText) old.style.cssText = fresh.style.cssText;
+    old.onclick = fresh.onclick;
+    patch(old, [...fresh.childNodes]);
+  }
+  return old;
 }
 
 export const number = (count) => count.toLocaleString("en");
@@ -44,18 +68,19 @@ export function duration(seconds) {
   return `${whole}s`;
 }
 
-export function amount(resource, value = 0) {
-  const rounded = (figure) => number(Number(figure.toFixed(figure < 100 ? 2 : 0)));
-  if (resource === "cpu") return rounded(value / 1000);
-  if (!/^(memory|ephemeral-storage|hugepages-)/.test(resource)) return number(value);
-  if (value >= 2 ** 43) return `${rounded(value / 2 ** 40)}Ti`;
-  return value && value < 2 ** 30 ? `${number(Math.round(value / 2 ** 20))}Mi` : `${rounded(value / 2 ** 30)}Gi`;
+/** Amounts that are read together, in one unit. */
+export function amounts(resource, ...values) {
+  const rounded = (figure) => number(Number(figure < 1 ? figure.toPrecision(2) : figure.toFixed(figure < 100 ? 2 : 0)));
+  if (resource === "cpu") return values.map((value) => rounded(value / 1000));
+  if (!/^(memory|ephemeral-storage|hugepages-)/.test(resource)) return values.map(number);
+  const largest = Math.max(...values), [power, unit] = largest >= 2 ** 43 ? [40, "Ti"] : largest >= 2 ** 30 ? [30, "Gi"] : [20, "Mi"];
+  return values.map((value) => (value ? rounded(value / 2 ** power) + unit : "0"));
 }
 
 export function gauge(resource, requested = 0, allocatable = 0) {
   const share = allocatable ? Math.min(requested / allocatable, 1) : 0;
   return h("div.gauge", h("span", resource), h("span.bar", { "--share": share }),
-    h("span.figure", `${amount(resource, requested)} of ${amount(resource, allocatable)}`));
+    h("span.figure", amounts(resource, requested, allocatable).join(" of ")));
 }
 
 /** The first items of a list, and a line that says how many are left out. */
@@ -70,7 +95,7 @@ export function copyable(text) {
     target.textContent = "Copied";
     setTimeout(() => (target.textContent = "Copy"), 1500);
   }
-  return h("div.copyable", h("pre", text), h("button", { type: "button", "data-key": text, onclick: copy }, "Copy"));
+  return h("div.copyable", { "data-key": text }, h("pre", text), h("button", { type: "button", onclick: copy }, "Copy"));
 }
 
 export const named = (name, namespace) => h("span", name, h("span.muted", ` in ${namespace}`));

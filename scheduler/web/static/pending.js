@@ -1,6 +1,6 @@
 // The Pending view: waiting workloads by cause. The chosen one marks each node with what blocks it there.
 
-import { capital, capped, copyable, counted, empty, fill, h, named } from "./dom.js";
+import { capital, capped, copyable, counted, empty, few, fill, h, named, patch } from "./dom.js";
 import { reveal } from "./map.js";
 import { api, asker, cluster, route } from "./state.js";
 
@@ -15,7 +15,7 @@ const OUTCOMES = { fits: "Fits now, and waits for its scheduler", preempts: "Wou
 export function pendingView(panel, redraw) {
   const list = h("div", h("p.muted.loading", "Judging the waiting pods…")), detail = h("div");
   let marks = null, chosen, askedAt;
-  const refreshList = asker(() => api("pending"), (answer) => fill(list, causes(answer)));
+  const refreshList = asker((q) => api("pending", { q }), (answer, q) => patch(list, causes(answer, q)));
   const refreshDetail = asker((question) => {
     const [id] = JSON.parse(question);
     return id ? api("explain", { id }) : Promise.resolve({});
@@ -23,7 +23,7 @@ export function pendingView(panel, redraw) {
     const blockers = answer.nodes && rank(answer.nodes);
     const isNew = !marks;
     marks = blockers && overlay(answer, blockers);
-    fill(detail, answer.error ? [back(), empty("No answer", answer.error)] : blockers && explanation(answer, blockers, JSON.parse(question)[1]));
+    patch(detail, answer.error ? [back(), empty("No answer", answer.error)] : answer.placedOn ? settled(answer) : blockers && explanation(answer, blockers, JSON.parse(question)[1]));
     redraw();
     if (isNew) reveal(answer.nearestNode);
   });
@@ -31,16 +31,17 @@ export function pendingView(panel, redraw) {
   return {
     get overlay() { return marks && ((node) => marks.get(node.name)); },
     selected: () => [route.get("node")],
+    searchesItself: () => !route.get("pod"),
     onChoose: ([name]) => route.set(route.get("pod") ? { node: name === route.get("node") ? "" : name } : { view: "map", node: name }),
     refresh() {
       const id = route.get("pod");
       list.hidden = Boolean(id);
-      const wanted = JSON.stringify([id, id && route.get("node")]);
+      const wanted = JSON.stringify([id, route.get(id ? "node" : "q")]);
       // An answer for thousands of nodes takes a megabyte, so it is renewed less often.
       if (wanted === chosen && performance.now() - askedAt < cluster.nodes.size / 2) return;
       if (id && !detail.hasChildNodes()) fill(detail, back(), h("p.muted.loading", "Putting it to every node…"));
       [chosen, askedAt] = [wanted, performance.now()];
-      if (!id) refreshList();
+      if (!id) refreshList(route.get("q"));
       refreshDetail(wanted);
     },
   };
@@ -48,20 +49,29 @@ export function pendingView(panel, redraw) {
 
 const back = () => h("button.quiet.back", { "data-key": "back", onclick: () => route.set({ pod: "", node: "" }) }, "← All that wait");
 
-function causes({ error, causes, neverCreated }) {
+const settled = ({ title, placedOn }) => [back(), h("h2", title), placedOn.length
+  ? h("p.verdict.good", `It no longer waits. It is on ${few(placedOn)}.`) : h("p.verdict.plain", "It no longer waits, and has no pod on a node.")];
+
+function causes({ error, causes, neverCreated }, search) {
   if (error) return empty("No answer", error);
   if (!causes.length && !neverCreated.length) {
+    if (search) return empty("No waiting pod matches", "Search looks at their names, namespaces, workloads and reasons. Esc clears it.");
     return empty("No pod is waiting", "To try a manifest before you apply it, run ", h("code", "podberth ui -f app.yaml --live"), ".");
   }
-  const row = (item) => h("button.row.two-lines", { "data-key": item.id, onclick: () => route.set({ pod: item.id, node: "" }) },
+  const row = (item) => h("button.row.two-lines", { "data-key": item.id, onclick: () => route.set({ pod: item.id, node: "", q: "" }) },
     named(item.workload, item.namespace), h("span.muted", counted(item.pods, "pod")), h("span.why", item.why));
+  const [existing, planned] = [false, true].map((fromFiles) => causes.reduce((sum, cause) => sum + (cause.fromFiles === fromFiles) * cause.pods, 0));
   return [
-    h("h2", `${counted(causes.reduce((sum, cause) => sum + cause.pods, 0), "pod")} waiting`),
-    causes.map((cause) => h("section.cause",
-      h("h3", [OUTCOMES[cause.outcome], cause.reasons.map(plain).join("; ")].filter(Boolean).join(": ")), capped(cause.workloads, row, 50))),
+    h("h2", [existing && `${counted(existing, "pod")} waiting`, planned && `${counted(planned, "pod")} in the files`].filter(Boolean).join(", ") || "No pod is waiting"),
+    causes.map((cause) => h("section.cause", { "data-key": heading(cause) }, h("h3", heading(cause)), capped(cause.workloads, row, 50))),
     neverCreated.length > 0 && h("section.cause", h("h3", "Never created"), capped(neverCreated, (item) => h("div.row.two-lines",
       named(item.workload, item.namespace), h("span.muted", counted(item.count, "pod")), h("span.why", item.message)))),
   ];
+}
+
+function heading({ outcome, reasons, fromFiles }) {
+  const start = !fromFiles ? OUTCOMES[outcome] : outcome === "fits" ? "Would fit" : (OUTCOMES[outcome] ?? "Would wait");
+  return [start, reasons.map(plain).join("; ")].filter(Boolean).join(": ");
 }
 
 /** kube-scheduler's phrases are made to follow a number. */

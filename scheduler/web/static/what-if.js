@@ -1,6 +1,6 @@
 // The What if view: a taint, a drain or a loss, tried on the selected nodes. Nothing is written to the cluster.
 
-import { capital, capped, copyable, counted, duration, few, fill, h, named, number } from "./dom.js";
+import { capital, capped, copyable, counted, duration, few, fill, h, named, number, patch } from "./dom.js";
 import { api, asker, cluster, route } from "./state.js";
 
 const ACTIONS = { taint: "Taint", drain: "Drain", lose: "Lose" };
@@ -8,12 +8,13 @@ const DEFAULT_TAINT = "maintenance=true:NoExecute";
 const BUDGET_WORDS = { broken: "is broken", blocks: "blocks the evictions", paces: "holds: they leave in turns", holds: "holds" };
 const OUTCOME_WORDS = { pending: "", gated: "Gated: ", unknown: "Cannot be judged: " };
 
-const selection = () => route.get("nodes").split(",").filter(Boolean);
+const listed = () => route.get("nodes").split(",").filter(Boolean);
+const selection = () => listed().filter((name) => cluster.nodes.has(name));
 const select = (names) => route.set({ nodes: names.join(",") }, { remember: false });
 
 export function whatIfView(panel, redraw, matches) {
   const chosen = h("div"), result = h("div", { id: "forecast", "aria-live": "polite" });
-  const taint = h("input", { id: "taint", "aria-label": "Taint", spellcheck: "false", autocomplete: "off" });
+  const taint = h("input", { id: "taint", "aria-label": "Taint", spellcheck: "false", autocomplete: "off", oninput: dropAnswer });
   const tryIt = (action) => route.set({ try: action, taint: action === "taint" ? taint.value.trim() : "" });
   const buttons = Object.entries(ACTIONS).map(([action, label]) => h("button", { type: "button", "data-action": action, onclick: () => tryIt(action) }, label));
   const stale = h("p.hint", { hidden: true }, "The cluster has changed since. ", h("button.quiet", { onclick: () => ask(true) }, "Ask again"));
@@ -23,9 +24,14 @@ export function whatIfView(panel, redraw, matches) {
     return request ? api("what-if", {}, request) : Promise.resolve(null);
   }, (answer) => {
     marks = answer?.pods && overlay(answer);
-    fill(result, answer && (answer.error ? h("p.verdict.bad", capital(answer.error)) : forecast(answer)));
+    patch(result, answer && (answer.error ? h("p.verdict.bad", capital(answer.error)) : forecast(answer)));
     redraw();
   });
+
+  /** It was about the taint as that was before. */
+  function dropAnswer() {
+    if (route.get("try") === "taint") route.set({ try: "", taint: "" }, { remember: false });
+  }
 
   function ask(again = false) {
     const nodes = selection(), action = route.get("try");
@@ -33,7 +39,7 @@ export function whatIfView(panel, redraw, matches) {
     if (!again && asked === JSON.stringify(request)) return;
     [asked, askedAt, marks] = [JSON.stringify(request), cluster.revision, null];
     if (request?.taint) taint.value = request.taint;
-    fill(result, request && h("p.muted.loading", "Playing it through the controllers and the scheduler…"));
+    patch(result, request && h("p.muted.loading", "Playing it through the controllers and the scheduler…"));
     refreshResult(JSON.stringify([request, runs++]));
   }
 
@@ -50,10 +56,13 @@ export function whatIfView(panel, redraw, matches) {
       select([...now]);
     },
     refresh() {
-      const names = selection(), found = matches();
-      fill(chosen, h("p", names.length ? `${counted(names.length, "node")}: ${few(names)}. ` : "Select nodes on the map; Shift selects a range. Then try one of these. The page never writes to the cluster. ",
+      const names = selection(), found = matches(), gone = listed().filter((name) => !cluster.nodes.has(name));
+      const hidden = found ? names.filter((name) => !found.has(name)).length : 0;
+      patch(chosen, h("p", { id: "selection" }, h("span", names.length ? `${counted(names.length, "node")}: ${few(names)}. ` : "Select nodes on the map; Shift selects a range. Then try one of these. The page never writes to the cluster. "),
         names.length > 0 && h("button.quiet", { "data-key": "clear", onclick: () => select([]) }, "Clear"),
-        found?.size > 0 && h("button.quiet", { "data-key": "found", onclick: () => select([...found]) }, `Select the ${number(found.size)} found`)));
+        found?.size > 0 && h("button.quiet", { "data-key": "found", onclick: () => select([...found]) }, `Select the ${number(found.size)} found`)),
+      hidden > 0 && h("p.warn", `The search hides ${number(hidden)} of them.`),
+      gone.length > 0 && h("p.muted", `Left out, since there is no such node any more: ${few(gone)}.`));
       for (const button of buttons) {
         button.disabled = !names.length;
         button.ariaPressed = names.length > 0 && button.dataset.action === route.get("try");
@@ -88,7 +97,7 @@ function byWorkload(items, key, describe) {
 const row = ({ namespace, workload, name }, count, words) => h("div.row.two-lines",
   named(workload ?? name, namespace), h("span.muted", count > 0 && counted(count, "pod")), h("span.why", words));
 
-const part = (title, count, rows) => count > 0 && h("section", h("h3", `${title} (${number(count)})`), rows);
+const part = (title, count, rows) => count > 0 && h("section", { "data-key": title }, h("h3", `${title} (${number(count)})`), rows);
 
 function forecast(answer) {
   const gone = leaving(answer), staying = answer.pods.filter((pod) => pod.leaves === "never");
@@ -99,7 +108,8 @@ function forecast(answer) {
   return [
     h(`p.verdict.${tone}`, answer.verdict),
     h("div.totals", [[gone, "leave"], [landed, "land"], [stuck, "stay Pending"]].map(([items, words]) => h("div", h("b", number(items.length)), words))),
-    h("h3", "To do it"), copyable(answer.command),
+    answer.command && [h("h3", "To do it"), copyable(answer.command)],
+    answer.commandNotes.map((note) => h(answer.command ? "p.warn" : "p.muted", note)),
     part("Stay Pending", stuck.length, byWorkload(stuck, (it) => it.outcome, (it) => OUTCOME_WORDS[it.outcome] + it.message)),
     part("Lost for good", answer.lost.length, capped(answer.lost, (pod) => row(pod, 0, "No controller makes it again."), 40)),
     part("Cannot be evicted", answer.blocked.length, capped(answer.blocked, (pod) => row(pod, 0, pod.why), 40)),

@@ -14,6 +14,7 @@ import pytest
 
 from scheduler.cli.forecasting import ForecastFlags
 from scheduler.commands.page.cluster import StillCluster
+from scheduler.commands.page.offers import Offers
 from scheduler.commands.page.what_if import NodeAction
 from scheduler.forecast import bulk, chance
 from scheduler.forecast.kinds import FORECAST_KINDS
@@ -103,7 +104,7 @@ class Case:
     def page(self, path, given):
         path.write_text(json.dumps({"apiVersion": "v1", "kind": "List", "items": [*self.state, *given]}))
         flags = ForecastFlags(files=[str(path)])
-        answers = Answers(StillCluster(flags.read(FORECAST_KINDS)), flags.schedulers(), frozenset(), [])
+        answers = Answers(StillCluster(flags.read(FORECAST_KINDS)), flags.schedulers(), frozenset(), Offers())
 
         async def ask_all():
             return {it.value: await answers.what_if(WhatIfRequest(it, [self.node], "x:NoExecute")) for it in NodeAction}

@@ -1,0 +1,90 @@
+"""Each command that the page offers is copied, and run in a shell that knows no cluster."""
+
+import os
+import pty
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+from deploy.tools import tool
+from tests.e2e.support import build
+from tests.e2e.support.podberth import run_command
+from tests.e2e.web.looking import copied, expect, saved, tile
+
+SCRATCH = {"volumes": [{"name": "scratch", "emptyDir": {}}]}
+
+
+def run_as_copied(within, start):
+    """On a terminal, where any question is answered with yes."""
+    expect(within.locator("pre").first).to_contain_text(start)
+    path = os.pathsep.join([str(Path(sys.executable).parent), str(tool("kubectl").parent), os.defpath])
+    user, terminal = pty.openpty()
+    os.write(user, b"y\n")
+    with os.fdopen(user), os.fdopen(terminal) as keyboard:
+        shell = {"shell": True, "env": os.environ | {"PATH": path, "KUBECONFIG": os.devnull}, "cwd": "/"}
+        done = subprocess.run(copied(within), stdin=keyboard, capture_output=True, text=True, timeout=120, **shell)
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
+def test_each_runs_on_the_cluster_that_is_shown(cluster, podberth, visit, monkeypatch):
+    cluster.add_nodes(build.node("n1"), build.node("n2"))
+    cluster.create(build.pod("bare", nodeName="n1"))
+    cluster.create(build.deployment("cache", 1, nodeSelector={build.HOSTNAME: "n1"}, **SCRATCH))
+    cluster.wait_running("cache")
+    monkeypatch.setenv("KUBECONFIG", os.pathsep.join([os.environ["KUBECONFIG"], str(cluster.kubeconfig)]))
+    page = visit()
+    panel = page.locator("#panel")
+    expect(tile(page, "n1")).to_be_visible()
+    page.keyboard.press("4")
+
+    def try_taint(text):
+        page.fill("#taint", text)
+        expect(panel.locator(".verdict")).to_have_count(0)
+        page.keyboard.press("Enter")
+
+    tile(page, "n2").click()
+    try_taint("team=a:NoSchedule")
+    run_as_copied(panel, "kubectl taint nodes n2 team=a:NoSchedule")
+    assert cluster.taints("n2") == ["team=a:NoSchedule"]
+    expect(tile(page, "n2")).to_contain_text("team=a:NoSchedule")
+    tile(page, "n1").click()
+    try_taint("team-")
+    run_as_copied(panel, "kubectl taint nodes n2 team-")
+    assert cluster.taints("n2") == []
+
+    tile(page, "n2").click()
+    page.get_by_role("button", name="Lose").click()
+    expect(panel).to_contain_text("Lost for good (1)")
+    expect(panel.locator("pre")).to_have_count(0)
+    page.get_by_role("button", name="Drain").click()
+    expect(panel).to_contain_text("--force evicts the pods that have no controller")
+    run_as_copied(panel, "podberth drain n1 --force --delete-emptydir-data")
+    assert cluster.pod("bare") is None and cluster.placement() == {None: 1}
+
+    page.keyboard.press("2")
+    panel.get_by_role("button", name=re.compile("cache")).click()
+    run_as_copied(panel, "kubectl uncordon n1")
+    expect(panel.locator(".verdict")).to_have_text("It no longer waits. It is on n1.")
+
+    assert run_command("pause", kubeconfig=cluster.kubeconfig).returncode == 0
+    page.keyboard.press("3")
+    run_as_copied(panel, "podberth resume")
+    expect(page.locator("#brake")).to_contain_text("Evictions are not paused")
+
+
+def test_files_get_no_command(visit, tmp_path):
+    closed = build.node("n1") | {"spec": {"unschedulable": True}}
+    page = visit("-f", saved(tmp_path, closed, build.pod("waits")))
+    panel = page.locator("#panel")
+    tile(page, "n1").click()
+    panel.get_by_text("What if it were").click()
+    for action in ("Lose", "Taint", "Drain"):
+        page.get_by_role("button", name=action).click()
+        expect(panel.locator(".totals")).to_be_visible()
+        expect(panel.locator("pre")).to_have_count(0)
+    expect(panel).to_contain_text("No command is offered")
+    page.keyboard.press("2")
+    panel.get_by_role("button", name=re.compile("waits")).click()
+    expect(panel).to_contain_text("It then fits on n1.")
+    expect(panel.locator("pre")).to_have_count(0)
