@@ -185,7 +185,7 @@ def plan_document(forecast: Forecast, warnings: Sequence[str] = (), release: Rel
         verdict(forecast),
         tally(forecast.harms),
         tally(forecast.accepted),
-        [*(node.name for node in forecast.change.nodes), *forecast.change.lost_nodes],
+        forecast.change.node_names,
         list(map(_pod, forecast.impacts)),
         [
             _Budget(it.budget.namespace, it.budget.name, it.healthy, it.needed, it.allowed, it.leaving, it.verdict)

@@ -6,6 +6,7 @@ from enum import StrEnum
 from msgspec.structs import asdict
 
 from scheduler.advice.node_edits import NodeEdit
+from scheduler.commands.capacity.lose import losing
 from scheduler.commands.moving.emptying import draining
 from scheduler.commands.page.offers import Offers
 from scheduler.commands.plan import PlanDocument, chosen_nodes, editing, plan_document
@@ -22,7 +23,8 @@ _PAST_GRACE_SECONDS = 10
 class NodeAction(StrEnum):
     TAINT = "taint"
     DRAIN = "drain"
-    LOSE = "lose"
+    LOSE = "lose"  # An outage, in which the Nodes stay.
+    DELETE = "delete"
 
 
 class WhatIfDocument(PlanDocument):
@@ -36,7 +38,7 @@ def what_if_document(
     if not names:
         raise UserError("select at least one node")
     nodes = chosen_nodes(forecaster, names)
-    words, notes = list[str](), list[str]()
+    names, words, notes = [node.name for node in nodes], list[str](), list[str]()
     match action:
         case NodeAction.TAINT:
             change = editing(nodes, edit := NodeEdit.parse([taint], ()))
@@ -45,10 +47,12 @@ def what_if_document(
         case NodeAction.DRAIN:
             change = draining(forecaster.cluster, nodes)
             needed = _drain_flags(change, forecaster.accepted)
-            words = ["podberth", "drain", *(node.name for node in nodes), *needed, *offers.forecast_flags]
+            words = ["podberth", "drain", *names, *needed, *offers.forecast_flags]
             notes += [f"{flag.partition('=')[0]} {why}." for flag, why in needed.items()]
         case NodeAction.LOSE:
-            change = Change(lost_nodes=[node.name for node in nodes])
+            change = losing(names)
+        case NodeAction.DELETE:
+            change, words = losing(names, deleted=True), ["kubectl", "delete", "node", *names]
     if words and not offers.context:
         notes = ["No command is offered: these are files, and it would act on whichever cluster is the current one."]
     elif words and forecaster.manifests != Change():

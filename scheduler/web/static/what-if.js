@@ -1,9 +1,9 @@
-// The What if view: a taint, a drain or a loss, tried on the selected nodes. Nothing is written to the cluster.
+// The What if view: a taint, a drain, an outage or a deletion, tried on the selected nodes. Nothing is written to the cluster.
 
 import { capital, capped, copyable, counted, duration, few, fill, h, named, number, patch } from "./dom.js";
 import { api, asker, cluster, route } from "./state.js";
 
-const ACTIONS = { taint: "Taint", drain: "Drain", lose: "Lose" };
+const ACTIONS = { taint: "Add this taint, or with - at its end remove it", drain: "Cordon them, and evict their pods", lose: "An outage: they stop answering, and stay in the cluster", delete: "Delete the Node objects" };
 const DEFAULT_TAINT = "maintenance=true:NoExecute";
 const BUDGET_WORDS = { broken: "is broken", blocks: "blocks the evictions", paces: "holds: they leave in turns", holds: "holds" };
 const OUTCOME_WORDS = { pending: "", gated: "Gated: ", unknown: "Cannot be judged: " };
@@ -16,7 +16,7 @@ export function whatIfView(panel, redraw, matches) {
   const chosen = h("div"), result = h("div", { id: "forecast", "aria-live": "polite" });
   const taint = h("input", { id: "taint", "aria-label": "Taint", spellcheck: "false", autocomplete: "off", oninput: dropAnswer });
   const tryIt = (action) => route.set({ try: action, taint: action === "taint" ? taint.value.trim() : "" });
-  const buttons = Object.entries(ACTIONS).map(([action, label]) => h("button", { type: "button", "data-action": action, onclick: () => tryIt(action) }, label));
+  const buttons = Object.entries(ACTIONS).map(([action, title]) => h("button", { type: "button", title, "data-action": action, onclick: () => tryIt(action) }, capital(action)));
   const stale = h("p.hint", { hidden: true }, "The cluster has changed since. ", h("button.quiet", { onclick: () => ask(true) }, "Ask again"));
   let marks = null, asked, askedAt, runs = 0;
   const refreshResult = asker((question) => {
@@ -35,7 +35,7 @@ export function whatIfView(panel, redraw, matches) {
 
   function ask(again = false) {
     const nodes = selection(), action = route.get("try");
-    const request = nodes.length && action in ACTIONS ? { action, nodes, taint: route.get("taint") } : null;
+    const request = nodes.length && Object.hasOwn(ACTIONS, action) ? { action, nodes, taint: route.get("taint") } : null;
     if (!again && asked === JSON.stringify(request)) return;
     [asked, askedAt, marks] = [JSON.stringify(request), cluster.revision, null];
     if (request?.taint) taint.value = request.taint;

@@ -72,6 +72,11 @@ def test_each_runs_on_the_cluster_that_is_shown(cluster, podberth, visit, monkey
     run_as_copied(panel, "podberth resume")
     expect(page.locator("#brake")).to_contain_text("Evictions are not paused")
 
+    page.keyboard.press("4")
+    page.get_by_role("button", name="Delete").click()
+    run_as_copied(panel, "kubectl delete node n1")
+    expect(panel).to_contain_text("there is no such node any more: n1")
+
 
 def test_files_get_no_command(visit, tmp_path):
     closed = build.node("n1") | {"spec": {"unschedulable": True}}
@@ -79,7 +84,7 @@ def test_files_get_no_command(visit, tmp_path):
     panel = page.locator("#panel")
     tile(page, "n1").click()
     panel.get_by_text("What if it were").click()
-    for action in ("Lose", "Taint", "Drain"):
+    for action in ("Delete", "Taint", "Drain"):
         page.get_by_role("button", name=action).click()
         expect(panel.locator(".totals")).to_be_visible()
         expect(panel.locator("pre")).to_have_count(0)

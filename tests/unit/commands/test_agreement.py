@@ -188,8 +188,8 @@ def test_on_what_it_costs_to_do_without_a_node(case, counting, tmp_path, is_rele
     assert (page["drain"]["harms"], page["taint"]["harms"]) == (drain["harms"], tainted["harms"])
     if is_released and case.release["kind"] in ("DaemonSet", "Pod"):
         return  # What such a pod on that node comes to depends on how the node goes, and on which comes first.
-    if is_certain(drain, tainted, page["lose"]) and not (drain["blocked"] or case.is_constrained):
-        assert short(drain) == short(tainted) == short(page["lose"])
+    if is_certain(drain, tainted, page["delete"]) and not (drain["blocked"] or case.is_constrained):
+        assert short(drain) == short(tainted) == short(page["delete"])
 
     waves = case.ask("drain", case.node, "--exec=true", "--dry-run", given=given)
     if not ((is_released and case.is_constrained) or any(wave["pinned"] for wave in waves["waves"])):
@@ -200,8 +200,13 @@ def test_on_what_it_costs_to_do_without_a_node(case, counting, tmp_path, is_rele
         counting(is_on)
         domains = case.ask("capacity", "lose", "--by", build.HOSTNAME, "--deleted", given=given)["domains"]
         [lost] = (domain for domain in domains if domain["value"] == case.node)
-        if is_certain(lost, page["lose"]) and not (is_released and case.is_constrained):
-            assert released + short(lost) == short(page["lose"])
+        if is_certain(lost, page["delete"]) and not (is_released and case.is_constrained):
+            assert released + short(lost) == short(page["delete"])
+
+    domains = case.ask("capacity", "lose", "--by", build.HOSTNAME, given=given)["domains"]
+    [down] = (domain for domain in domains if domain["value"] == case.node)
+    if is_certain(down, page["lose"]) and not is_released:
+        assert short(down) == short(page["lose"])
 
 
 def test_on_which_nodes_can_go(case, counting):

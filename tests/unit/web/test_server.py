@@ -55,7 +55,7 @@ def test_every_reply_has_the_content_security_policy(ask, path):
         ({"action": "taint", "nodes": ["worker-1"], "taint": "a=b"}, "it must end in one of"),
         ({"action": "drain", "nodes": ["worker-9"]}, "there is no node named 'worker-9'"),
         ({"action": "lose", "nodes": []}, "select at least one node"),
-        ({"action": "delete", "nodes": ["worker-1"]}, "action"),
+        ({"action": "reboot", "nodes": ["worker-1"]}, "action"),
     ],
 )
 def test_a_bad_question_is_told_why(ask, body, words):
