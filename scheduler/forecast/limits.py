@@ -34,7 +34,7 @@ def _budgets(run: Simulation, changed: list[Controller], applied: list[Budget]) 
     guarded: defaultdict[str, list[Controller]] = defaultdict(list)
     for controller in changed:
         before = _shares(run, controller.had_pods or (), controller.had_replicas)
-        after = _shares(run, controller.pods.values(), controller.replicas)
+        after = _shares(run, controller.pods.values() or controller.awaited, controller.replicas)
         growth.update(after)
         growth.subtract(before)
         # A workload that is deleted, or whose pods get other labels, leaves its budget behind.

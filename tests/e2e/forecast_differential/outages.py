@@ -30,7 +30,7 @@ def start_cluster_with_heartbeats(folder, monkeypatch):
     flags = [
         f"--controllers={CONTROLLERS},attachdetach",
         "--node-monitor-period=500ms",
-        f"--node-monitor-grace-period={SCALED['NOTICED_AFTER'] - 0.5}s",
+        f"--node-monitor-grace-period={SCALED['NOTICED_AFTER'] - 0.75}s",
         f"--node-eviction-rate={1 / SCALED['TAINT_INTERVAL']}",
         f"--secondary-node-eviction-rate={1 / SCALED['SLOW_TAINT_INTERVAL']}",
         f"--large-cluster-size-threshold={SCALED['LARGE_ZONE']}",
