@@ -9,7 +9,7 @@ import msgspec
 
 from scheduler.model import wire
 from scheduler.model.labels import Requirement
-from scheduler.model.node import Node
+from scheduler.model.node import Node, is_control_plane
 from scheduler.model.quantity import PODS, in_units, is_bytes, readable, show, thousandths
 from scheduler.model.taints import NO_EXECUTE, Taint, Toleration, governing, stay_seconds
 from scheduler.model.terms import node_term
@@ -23,6 +23,7 @@ _SMALL, _GIVES_UP = 1.0, 3.0
 _LOOKS_LIKE_A_TYPO = 0.6
 _MAX_COMPARED = 2000
 _MIB = 2**20
+_CONTROL_PLANE_TAINTS = ("node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master")
 
 
 @dataclass(frozen=True)
@@ -39,12 +40,14 @@ def edits_for(decision: Decision, row: int, typed: Spec, admitted: Spec) -> list
     blocks = decision.blocks_on(row)
     rules = {block.rule for block in blocks}
     edits = [Edit(f"uncordon {node.name}", 2, uncordons=True)] if "NodeUnschedulable" in rules else []
-    # The node controller's taints say that a node is unwell. Tolerating those is no advice.
-    barring = [taint for taint in untolerated(tolerations, node.taints) if not is_lifecycle(taint.key)]
-    edits += [_tolerate(taint) for taint in barring]
-    for taint in node.taints:
-        if taint.effect == NO_EXECUTE and (found := governing(tolerations, taint)) and not stay_seconds(found):
-            edits += [] if is_lifecycle(taint.key) else [_tolerate(taint, first=True)]
+    # The node controller's taints say that a node is unwell, and the control plane's keep it safe from workloads.
+    tolerable = [it for it in node.taints if not (is_lifecycle(it.key) or it.key in _CONTROL_PLANE_TAINTS)]
+    for taint in [] if is_control_plane(node) else tolerable:
+        if untolerated(tolerations, (taint,)):
+            edits.append(_tolerate(taint))
+        elif taint.effect == NO_EXECUTE and (found := governing(tolerations, taint)) and not stay_seconds(found):
+            edits.append(_tolerate(taint, first=True))
+    edits += _spread_over_tolerated(typed) if "PodTopologySpread" in rules else ()
     edits += _selector_edits(typed.get("nodeSelector", {}), node)
     edits += _node_affinity_edits(typed, node)
     if "NodePorts" in rules and not typed.get("hostNetwork"):
@@ -185,6 +188,23 @@ def _trim(resource: str, wanted: int, free: int, admitted: Spec) -> Iterator[Edi
     smaller, present = readable(resource, most, wanted, round_down=True)
     says = f"request at most {smaller} {resource} in place of {present}"
     yield Edit(says, _SMALL + 1.5 * (1 - room / asked), apply)
+
+
+def _spread_over_tolerated(typed: Spec) -> Iterator[Edit]:
+    """By default, nodes that are down or reserved count as domains, and their emptiness holds all others back."""
+
+    def edit(key: str) -> Edit:
+        def apply(spec: Spec) -> None:
+            for item in spec["topologySpreadConstraints"]:
+                if (item["topologyKey"], item["whenUnsatisfiable"]) == (key, "DoNotSchedule"):
+                    item["nodeTaintsPolicy"] = "Honor"
+
+        says = f"set nodeTaintsPolicy: Honor on the spread over {key}, so that nodes which it cannot use do not count"
+        return Edit(says, _SMALL / 2, apply)
+
+    for item in typed.get("topologySpreadConstraints", ()):
+        if item["whenUnsatisfiable"] == "DoNotSchedule" and item.get("nodeTaintsPolicy") != "Honor":
+            yield edit(item["topologyKey"])
 
 
 def _softened_spread(typed: Spec) -> Iterator[Edit]:

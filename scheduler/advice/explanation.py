@@ -22,6 +22,7 @@ class Target:
     workload: str = ""  # Such as `Deployment/web`, if the pod was made from its template.
     role: str = ""  # Which template, if the workload has several.
     pinned: bool = False  # Its author wrote its `nodeName`.
+    is_one_more: bool = False  # Its workload has pods, and none of them waits.
     notes: list[str] = field(default_factory=list)
     kubelet: KubeletReason | None = None
     unserved: str = ""  # Why no scheduler would look at it.

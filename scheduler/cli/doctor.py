@@ -7,6 +7,7 @@ from rich.text import Text
 
 from scheduler.cli import render
 from scheduler.cli.flags import ClusterFlags, with_flags
+from scheduler.cli.forecasting import ForecastFlags
 from scheduler.cli.options import Format, Output
 from scheduler.cli.run import read_flags
 from scheduler.commands.doctor.examination import examine
@@ -31,10 +32,12 @@ def doctor(
     ] = None,
     output: Output = Format.TABLE,
 ) -> None:
-    """Check how podberth is set up on a cluster. Exits 1 if there is a problem."""
+    """Check how podberth is set up, and whether nodes are down. Exits 1 if there is a problem."""
     account = None if service_account is None else _parse_account(service_account)
-    credentials = flags.credentials
-    findings = on_cluster(credentials, lambda api: examine(api, credentials, scheduler_name, account, read_flags))
+    credentials, schedulers = flags.credentials, ForecastFlags().schedulers()
+    findings = on_cluster(
+        credentials, lambda api: examine(api, credentials, scheduler_name, account, read_flags, schedulers)
+    )
     if output == Format.JSON:
         render.print_json(DoctorDocument(findings))
     else:

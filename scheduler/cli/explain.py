@@ -56,8 +56,14 @@ def explain(
     if output is options.Format.JSON:
         _print_json(query, history)
     else:
-        show_answers(query, within, wide=flags.wide)
+        show_answers(query, within, _reach(flags), wide=flags.wide)
         show_history(history, wide=flags.wide)
+
+
+def _reach(flags: ForecastFlags) -> list[str]:
+    """The flags that kubectl needs too, to get to the same cluster as the same user."""
+    given = {"kubeconfig": flags.kubeconfig, "context": flags.context}
+    return [*(f"--{flag}={value}" for flag, value in given.items() if value), *flags.impersonation]
 
 
 def _show_gone_pod(sources: Sources, typed: str, output: options.Format) -> bool:
@@ -80,7 +86,9 @@ def _show_gone_pod(sources: Sources, typed: str, output: options.Format) -> bool
 
 def _print_json(query: ExplainQuery, history: list[Departure]) -> None:
     """Pod by pod, since each answer names every node."""
-    head, tail = render.as_json(ExplainDocument([], query.never_created, query.skipped, history)).split("[]", 1)
+    causes = query.outages, query.waiting_for_nodes, query.stuck, query.elsewhere
+    document = ExplainDocument([], query.never_created, query.skipped, history, *causes)
+    head, tail = render.as_json(document).split("[]", 1)
     sys.stdout.write(f"{head}[")
     for index, answer in enumerate(query.pod_documents()):
         sys.stdout.write((",\n" if index else "") + render.as_json(answer))

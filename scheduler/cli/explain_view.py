@@ -1,6 +1,7 @@
 """The tables of `explain`. Like nodes share a row, so that an answer stays short on any cluster."""
 
-from collections.abc import Iterator
+import shlex
+from collections.abc import Iterator, Sequence
 
 from rich.console import RenderableType
 from rich.text import Text
@@ -9,6 +10,7 @@ from scheduler.advice.explanation import Explanation, NodeVerdict, Prospect, Tar
 from scheduler.advice.fixes import Fix
 from scheduler.cli.lint_view import finding_lines
 from scheduler.cli.render import MOST_ROWS, bar, cell, counted, duration, few, grouped, short_table, show, table
+from scheduler.cli.stuck_view import show_outages, show_stuck
 from scheduler.commands.explain.query import ExplainQuery, NeverCreated, TargetGroup, causes_first, fix_texts
 from scheduler.placement.preemption.search import Preemption
 
@@ -17,23 +19,41 @@ _MAX_BLOCKED_ROWS = 10
 _MAX_SCORE_COLUMNS = 4
 
 
-def show_answers(query: ExplainQuery, namespace: str | None, *, wide: bool) -> None:
-    """A few groups of pods are explained in full, and more get a row each."""
-    groups = query.groups()
-    if query.never_created:
-        show(*_never_created(query.never_created, wide), *[""] * bool(groups))
-    if not (groups or query.never_created):
-        show(f"No pod is waiting for a node{f' in namespace {namespace}' if namespace else ''}. Name one to judge it.")
+def show_answers(query: ExplainQuery, namespace: str | None, reach: Sequence[str], *, wide: bool) -> None:
+    """The common causes first. Then a few groups of pods are explained in full, and more get a row each."""
+    groups = [it for it in query.groups() if not (query.stuck and it.targets[0].is_one_more)]
+    told = {(it.namespace, it.workload) for it in query.stuck}
+    never_created = [it for it in query.never_created if (it.namespace, it.workload) not in told]
+    if query.outages:
+        show_outages(query)
+        show("")
+    if query.stuck:
+        show_stuck(query.stuck, reach, wide=wide)
+        show(*[""] * bool(groups or never_created))
+    if never_created:
+        show(*_never_created(never_created, wide), *[""] * bool(groups))
+    if groups or never_created or query.stuck:
+        _show_groups(query, groups, reach, wide)
+    else:
+        hint = "" if query.elsewhere else " Name one to judge it."
+        show(f"No pod is waiting for a node{f' in namespace {namespace}' if namespace else ''}.{hint}")
         if query.skipped:
             show(cell(f"No pod template was found in: {few(query.skipped, 8)}.", "dim"))
-    elif len(groups) > MAX_IN_FULL:
+    if count := sum(query.elsewhere.values()):
+        where = few(f"{name} ({number:,})" for name, number in query.elsewhere.items())
+        waits = f"{counted(count, 'pod')} {'waits' if count == 1 else 'wait'}"
+        show(*[""] * bool(groups), cell(f"{waits} in other namespaces: {where}. Add -A to see why.", "yellow"))
+
+
+def _show_groups(query: ExplainQuery, groups: list[TargetGroup], reach: Sequence[str], wide: bool) -> None:
+    if len(groups) > MAX_IN_FULL:
         show(*_overview(groups, wide))
     else:
         for index, group in enumerate(groups):
             answer = query.explainer.explain(group.targets[0])
             show(*[""] * bool(index), *_in_full(answer, _title(group), wide))
             if answer.fix:
-                _show_fix(answer.fix, answer.target)
+                _show_fix(answer.fix, answer.target, reach)
             elif answer.fix_sought and not answer.preemptions:
                 show("", "No small change to the pod makes it fit: the nodes, or the pods on them, have to change.")
 
@@ -188,12 +208,12 @@ def _blockers(verdicts: list[NodeVerdict], wide: bool) -> Iterator[RenderableTyp
         yield cell("Each row gives the values of its first node: see --wide or -o json for the others.", "dim")
 
 
-def _show_fix(fix: Fix, target: Target) -> None:
+def _show_fix(fix: Fix, target: Target, reach: Sequence[str]) -> None:
     show("", cell(f"Smallest change: {'; '.join(fix.steps)}. It then fits on {fix.node}.", "bold"))
     texts = fix_texts(target, fix)
     # Plain prints: a line that is wrapped to the terminal's width could not be pasted.
     if texts.command:
-        print(f"\n  {cell(texts.command).plain}")
+        print(f"\n  {cell(f'{texts.command} {shlex.join(reach)}'.rstrip()).plain}")
     if texts.yaml:
         show(f"Set these fields in the spec of {texts.place}:", "")
         print("".join(f"  {line}\n" for line in texts.yaml.splitlines()), end="", flush=True)

@@ -3,11 +3,9 @@
 from collections import Counter
 from collections.abc import Callable, Iterator
 
-from scheduler.forecast.baseline import Baseline
 from scheduler.forecast.change import Change
 from scheduler.forecast.harms import Harm, HarmKind, tally
-from scheduler.forecast.outage import Outage
-from scheduler.forecast.result import Forecast, Unchecked
+from scheduler.forecast.result import Forecast, PodImpact, Unchecked
 from scheduler.workloads.owners import WorkloadKey
 
 MAX_PLAYED = 50_000  # Evictions, in all the forecasts of one command.
@@ -19,10 +17,9 @@ NOT_PLAYED = Unchecked(
 class DueEvictions:
     """They happen with or without a change, so only the harm that it adds to theirs counts against it."""
 
-    def __init__(self, baseline: Baseline, play: Callable[[Change], Forecast]) -> None:
-        """`play` must leave the table as it finds it."""
-        down = [node.name for node in baseline.cluster.nodes.nodes if node and not node.ready]
-        due = [impact.pod for impact in Outage(baseline, down).impacts() if impact.seconds is not None]
+    def __init__(self, impacts: list[PodImpact], play: Callable[[Change], Forecast]) -> None:
+        """`impacts` are of the pods on those nodes. `play` must leave the table as it finds it."""
+        due = [impact.pod for impact in impacts if impact.seconds is not None]
         self.change = Change(down_nodes=sorted({pod.node_name for pod in due}))
         self._play, self._count, self._played = play, len(due), 0
         self._harms_anyway: list[Harm] | None = None

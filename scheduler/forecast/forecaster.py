@@ -14,6 +14,7 @@ from scheduler.forecast.change import NO_CHANGE, Change
 from scheduler.forecast.controllers.base import Controller
 from scheduler.forecast.due_evictions import DueEvictions
 from scheduler.forecast.harms import Accepted, Harm, HarmKind, describe, tally
+from scheduler.forecast.outage import Outage
 from scheduler.forecast.report import report
 from scheduler.forecast.result import Forecast, Origin, PodImpact, Unchecked
 from scheduler.forecast.simulation import Simulation
@@ -36,7 +37,9 @@ class Forecaster:
         self.manifests, self.accepted, self.budget_index = manifests, accepted, baseline.budget_index
         self.on_bound: Callable[[], None] = lambda: None  # For a progress line.
         self._baseline, self._unread, self._unchecked = baseline, unread, dict.fromkeys(unread)
-        self._due: DueEvictions | None = DueEvictions(baseline, self._play_aside) or None
+        down = [node.name for node in self.cluster.nodes.nodes if node and not node.ready]
+        self.on_down_nodes = list(Outage(baseline, down).impacts())  # As the cluster was read.
+        self._due: DueEvictions | None = DueEvictions(self.on_down_nodes, self.try_out) or None
         self._short: defaultdict[str, list[WorkloadKey]] = defaultdict(list)
         for harm in self._shortfalls(lambda key: bool(baseline.quotas_in(key.namespace))):
             self._short[harm.workload.namespace].append(harm.workload)
@@ -97,6 +100,23 @@ class Forecaster:
                 self._unchecked[Unchecked("manifests", "new manifests", f"{message}, which `plan` shows")] = None
             yield forecast
 
+    @contextmanager
+    def supposing(self, change: Change) -> Iterator[Forecast]:
+        """A what-if with one run of this change alone: no manifests, and nothing added to `unchecked`."""
+        with self.what_if():
+            self.manifests, unchecked = NO_CHANGE, self._unchecked.copy()
+            forecast = self._play(change, None, True, counts=True)[1]
+            self._unchecked = unchecked
+            yield forecast
+
+    def try_out(self, change: Change) -> Forecast:
+        with self.supposing(change) as forecast:
+            return forecast
+
+    def controller(self, key: WorkloadKey) -> Controller:
+        """To ask how the workload stands, while the table is as it was read. It must not be made to act."""
+        return self._onlooker.controller(key)
+
     def nodes(self) -> list[Node]:
         """As the manifests leave them."""
         return list(
@@ -150,6 +170,11 @@ class Forecaster:
         """A run that is never played."""
         return Simulation(self._baseline, {})
 
+    @cached_property
+    def _onlooker(self) -> Simulation:
+        """Another, which no pod is made in."""
+        return Simulation(self._baseline, {})
+
     def _shortfalls(self, is_wanted: Callable[[WorkloadKey], bool]) -> list[Harm]:
         index = self.index
         keys = [key for key in index.objects if is_wanted(key) and index.is_top_level(key)]
@@ -175,13 +200,6 @@ class Forecaster:
             self._due.note_before()
         run, forecast = self._play(change, None, preempts, counts=counts)
         return run, forecast, list(self._due.added_by_change()) if self._due else []
-
-    def _play_aside(self, change: Change) -> Forecast:
-        with self.what_if():
-            self.manifests, unchecked = NO_CHANGE, self._unchecked.copy()
-            forecast = self._play(change, None, True, counts=True)[1]
-            self._unchecked = unchecked
-            return forecast
 
     def _with(self, forecast: Forecast, added: list[Harm | Unchecked]) -> Forecast:
         for item in added:

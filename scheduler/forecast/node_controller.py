@@ -17,6 +17,7 @@ _UNHEALTHY_SHARE = 0.55  # --unhealthy-zone-threshold
 LARGE_ZONE = 50  # --large-cluster-size-threshold
 
 _NOT_COUNTED = "node.kubernetes.io/exclude-disruption"
+_SHUT_DOWN = "node.cloudprovider.kubernetes.io/shutdown"
 BARRING, _EVICTING = (Taint(UNREACHABLE, effect=effect) for effect in (NO_SCHEDULE, NO_EXECUTE))
 
 Zone = tuple[str, str]  # With its region. The nodes that have neither are one zone.
@@ -44,6 +45,11 @@ def as_down(node: Node, *, evicts: bool) -> Node:
     """A node that is not Ready already keeps the taints that it has."""
     added = [BARRING] * node.ready + [_EVICTING] * (evicts and not any(map(is_failure, node.taints)))
     return replace(node, ready=False, taints=tuple(dict.fromkeys((*node.taints, *added))))
+
+
+def as_up(node: Node) -> Node:
+    failures = (NOT_READY, UNREACHABLE, OUT_OF_SERVICE, _SHUT_DOWN)
+    return replace(node, ready=True, taints=tuple(taint for taint in node.taints if taint.key not in failures))
 
 
 class ZoneHealth(RuleState):

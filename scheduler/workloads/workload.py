@@ -2,11 +2,12 @@
 
 import hashlib
 from collections.abc import Callable, Iterable
-from copy import deepcopy
+from copy import copy, deepcopy
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import msgspec
+from msgspec.structs import replace
 
 from scheduler.manifests.claims import claim_from, ephemeral_claims
 from scheduler.manifests.defaults import Document, value_at
@@ -18,7 +19,7 @@ from scheduler.model.kinds import GROUPINGS, POD
 from scheduler.model.pod import Pod
 from scheduler.model.storage import VolumeClaim
 from scheduler.model.taints import NO_EXECUTE, NO_SCHEDULE, NOT_READY, UNREACHABLE
-from scheduler.workloads.fields import WorkloadFields, decode_fields
+from scheduler.workloads.fields import Strategy, WorkloadFields, decode_fields
 from scheduler.workloads.owners import TEMPLATE_HASH, WorkloadKey, owners_of
 
 
@@ -146,6 +147,12 @@ class Workload:
         ]
         with blaming(self.item):
             return list(map(self._read_claim, [*lasting, *ephemeral_claims(pod)]))
+
+    def with_strategy(self, strategy: Strategy) -> Self:
+        """Of a Deployment. Only its `fields` show the change."""
+        changed = copy(self)
+        changed.fields = replace(self.fields, spec=replace(self.fields.spec, strategy=strategy))
+        return changed
 
     def owns(self, pod: Pod) -> bool:
         return self.key in owners_of(pod)

@@ -9,6 +9,7 @@ from scheduler.commands.doctor.evictions import check_evictors, check_holds, che
 from scheduler.commands.doctor.findings import Check, Status, not_checked
 from scheduler.commands.doctor.installation import Installation, ReadFlags, ServiceAccount, find_installation
 from scheduler.commands.doctor.leases import check_leader
+from scheduler.commands.doctor.nodes import check_nodes
 from scheduler.commands.doctor.pending import check_pending_pods
 from scheduler.commands.doctor.permissions import check_permissions
 from scheduler.commands.doctor.room import check_room
@@ -16,11 +17,17 @@ from scheduler.kube.api import Api, KubeError
 from scheduler.kube.credentials import Credentials
 from scheduler.model.errors import UserError
 from scheduler.model.version import parse_version, version_warning
+from scheduler.placement.schedulers import Schedulers
 from scheduler.snapshot.reads import get_object
 
 
 async def examine(
-    api: Api, credentials: Credentials, scheduler_name: str, account: ServiceAccount | None, read_flags: ReadFlags
+    api: Api,
+    credentials: Credentials,
+    scheduler_name: str,
+    account: ServiceAccount | None,
+    read_flags: ReadFlags,
+    schedulers: Schedulers,
 ) -> list[Check]:
     """`account` takes the place of the Deployment's. `read_flags` is the parser of `podberth run`."""
     try:
@@ -49,7 +56,10 @@ async def examine(
         "room": check_room(api),
         "devices": check_devices(api),
     }
-    return [*findings, *await asyncio.gather(*(_or_not_checked(*check) for check in checks.items()))]
+    findings += await asyncio.gather(*(_or_not_checked(*check) for check in checks.items()))
+    # An outage comes first, since it may be the cause of the rest.
+    nodes = await _or_not_checked("nodes", check_nodes(api, credentials, schedulers))
+    return [*findings, nodes] if nodes.status is Status.OK else [nodes, *findings]
 
 
 def check_version(git_version: str, server: str) -> Check:

@@ -1,7 +1,8 @@
 """`explain`: finds the pods that are asked about, groups their answers, and gives the JSON document."""
 
 import shlex
-from collections.abc import Hashable, Iterator
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -10,13 +11,17 @@ from msgspec.structs import replace
 from scheduler.advice.explain import Explainer
 from scheduler.advice.explanation import Explanation, Target, sentence
 from scheduler.advice.fixes import Fix
+from scheduler.advice.outages import NodesDown
 from scheduler.commands.documents import (
     Document,
     WorkloadName,
 )
 from scheduler.commands.evictions.departures import Departure
 from scheduler.commands.explain.answer import Answer, answer_document
-from scheduler.commands.explain.targets import TargetFinder
+from scheduler.commands.explain.stuck.cures import Cause, Stuck
+from scheduler.commands.explain.stuck.down_nodes import DownNodes
+from scheduler.commands.explain.stuck.search import stuck_workloads
+from scheduler.commands.explain.targets import KIND_BY_WORD, NotFound, TargetFinder
 from scheduler.forecast.admission.webhooks import WEBHOOK_KINDS
 from scheduler.forecast.claims import claim_notes, why_cannot_start
 from scheduler.forecast.forecaster import Forecaster
@@ -30,7 +35,7 @@ from scheduler.placement.state.arrays import Recent
 from scheduler.snapshot.files import Manifests
 from scheduler.snapshot.forecasting import load_forecaster
 from scheduler.snapshot.sources import Sources
-from scheduler.workloads.owners import WorkloadKey, workload_of
+from scheduler.workloads.owners import WorkloadKey, owners_of, workload_of
 
 EXPLAIN_KINDS = tuple(kind for kind in FORECAST_KINDS if kind not in WEBHOOK_KINDS)
 _MAX_FORECAST_PODS = 2000
@@ -50,11 +55,19 @@ class NeverCreated(WorkloadName):
     message: str
 
 
+class WaitingPods(WorkloadName):
+    count: int
+
+
 class ExplainDocument(Document):
     pods: list[Answer]
     never_created: list[NeverCreated]
     skipped: dict[str, int]
     history: list[Departure]
+    outages: list[NodesDown]
+    waiting_for_nodes: list[WaitingPods]  # They would be placed if those nodes were back.
+    stuck: list[Stuck]
+    elsewhere: dict[str, int]  # By each namespace that was not asked about: the pods that wait there.
 
 
 @dataclass
@@ -71,20 +84,22 @@ class ExplainQuery:
     def __init__(self, sources: Sources, schedulers: Schedulers, question: Question) -> None:
         forecaster = load_forecaster(sources, schedulers)
         self.cluster, manifests = forecaster.cluster, sources.manifests or Manifests()
-        findings = [*forecaster.never_created(), *_findings_of_applying(forecaster)]
-        for (
-            record
-        ) in sources.merged.outdated:  # To a forecast these are a change. Here they stand in for the cluster's.
+        refused = forecaster.never_created()
+        findings = [*refused, *_findings_of_applying(forecaster)]
+        self._look_for_causes(forecaster, question, [harm.workload for harm in refused])
+        # To a forecast these are a change. Here they stand in for the cluster's.
+        for record in sources.merged.outdated:
             if isinstance(record, Pod):
                 self.cluster.remove(record)
         for record in sources.merged.given:
             self.cluster.put(record)
         finder = TargetFinder(forecaster, sources)
-        if question.name:
-            self.targets = finder.named(question.name, question.namespace)
-        else:
-            self.targets = finder.waiting(question.namespace, question.selector, all_given=question.all_given)
+        self.targets = self._find_targets(finder, question)
+        # No change to such a pod's spec is the cure.
+        cured = {(it.namespace, it.workload) for it in self.stuck if it.cures and it.cause is not Cause.NODE_DOWN}
         for target in self.targets:
+            if (target.pod.namespace, str(workload_key(target))) in cured:
+                target.draft = lambda: None
             _add_context(target, forecaster, findings)
             if not (sources.credentials or len(self.cluster.nodes)):
                 target.unjudged = "the files hold no node"
@@ -98,6 +113,28 @@ class ExplainQuery:
             for key, finding in never_created.items()
             if key in asked_about or _covers(question, key, forecaster)
         ]
+
+    def _look_for_causes(self, forecaster: Forecaster, question: Question, refused: list[WorkloadKey]) -> None:
+        """While the table is still as it was read."""
+        is_wanted, down = _workloads_meant(question, forecaster), DownNodes(forecaster)
+        self.stuck = stuck_workloads(forecaster, down, refused, is_wanted)
+        waiting = [it for it in down.waiting().most_common() if not question.name or is_wanted(it[0])]
+        self.waiting_for_nodes = [WaitingPods(key.namespace, str(key), count) for key, count in waiting]
+        is_hit = waiting or any(it.cause is Cause.NODE_DOWN for it in self.stuck)
+        self.outages = down.outages if is_hit or not question.name else []
+        others = () if question.name or question.namespace is None else self.cluster.unbound.values()
+        waits = (pod for pod in others if pod.namespace != question.namespace and question.selector.matches(pod.labels))
+        self.elsewhere = dict(Counter(pod.namespace for pod in waits if not pod.terminating).most_common())
+
+    def _find_targets(self, finder: TargetFinder, question: Question) -> list[Target]:
+        if not question.name:
+            return finder.waiting(question.namespace, question.selector, all_given=question.all_given)
+        try:
+            return finder.named(question.name, question.namespace)
+        except NotFound:
+            if not self.stuck:
+                raise
+            return []  # Only its pods show the workload, and they are on nodes that are down.
 
     def groups(self) -> list[TargetGroup]:
         """The pods of an Indexed Job or a StatefulSet differ in their labels, so each is judged, then grouped."""
@@ -152,6 +189,25 @@ def _add_context(target: Target, forecaster: Forecaster, findings: list[Harm | C
 def workload_key(target: Target) -> WorkloadKey:
     kind, _, name = target.workload.partition("/")
     return WorkloadKey(target.pod.namespace, kind, name) if name else workload_of(target.pod)
+
+
+def _workloads_meant(question: Question, forecaster: Forecaster) -> Callable[[WorkloadKey], bool]:
+    if not (question.name or question.selector.requirements):
+        return lambda key: question.namespace in (None, key.namespace)
+    word, _, name = question.name.rpartition("/")
+    kind, cluster = KIND_BY_WORD.get(word.lower().partition(".")[0], word), forecaster.cluster
+
+    def is_meant(pod: Pod) -> bool:
+        if not name:
+            return question.selector.matches(pod.labels)
+        if pod.name == name and kind in ("", "Pod"):
+            return True
+        is_owned = pod.owner is not None and pod.owner.name.startswith(name)
+        return is_owned and any(key.name == name and kind in ("", key.kind) for key in owners_of(pod))
+
+    pods = (*cluster.placed.values(), *cluster.unbound.values())
+    meant = (pod for pod in pods if question.namespace in (None, pod.namespace) and is_meant(pod))
+    return set(map(forecaster.index.key_of, meant)).__contains__
 
 
 def _covers(question: Question, key: WorkloadKey, forecaster: Forecaster) -> bool:

@@ -194,7 +194,7 @@ class TargetFinder:
             return troubled
         target = self._of_template(workload)
         if own:
-            target.notes = ["None of its pods is waiting, so this is about one more."]
+            target.notes, target.is_one_more = ["None of its pods is waiting, so this is about one more."], True
         return [target]
 
     def _of_template(self, workload: Workload) -> Target:

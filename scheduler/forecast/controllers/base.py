@@ -92,6 +92,16 @@ class Controller:
         """The pods that it waits for, and that stay Terminating on a node that is down."""
         return []
 
+    @property
+    def newest(self) -> list[Pod]:
+        """Of a Deployment: the pods of its present template."""
+        return []
+
+    @property
+    def never_updated(self) -> list[Pod]:
+        """Of a StatefulSet: the unready pods of an older template, which it will not replace until they are Ready."""
+        return []
+
     def why_missing(self) -> str:
         if awaited := self.awaited:
             return f"{awaited[0].name} stays Terminating, since {awaited[0].node_name} is not Ready"

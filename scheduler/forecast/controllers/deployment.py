@@ -64,6 +64,10 @@ class DeploymentController(Controller):
         return [pod for pod in self.api.stuck(self.key) if pod.owner and pod.owner.name != new.name]
 
     @property
+    def newest(self) -> list[Pod]:
+        return list(self._new.pods.values()) if self._new else []
+
+    @property
     def outdated(self) -> int:
         return 0 if self.fields.spec.paused else sum(it.replicas for it in self._sets.values() if it is not self._new)
 

@@ -105,6 +105,16 @@ class StatefulSetController(Controller):
         stuck = self.api.stuck(self.key)
         return stuck if self._is_ordered else [pod for pod in stuck if _ordinal(pod) in self._wanted]
 
+    @property
+    def never_updated(self) -> list[Pod]:
+        nodes = self.api.cluster.nodes
+        return [
+            pod
+            for ordinal in (self._unavailable if self._is_ordered or not self._rolls else ())
+            if (pod := self._by_ordinal.get(ordinal)) and pod.labels.get(_REVISION, "") != self._revision_for(ordinal)
+            if (node := nodes.get(pod.node_name)) is None or node.ready
+        ]
+
     def why_missing(self) -> str:
         if self._is_ordered and not self.awaited and (first := self._by_ordinal.get(self._unavailable[0])):
             return f"a StatefulSet with OrderedReady creates no later pod until {first.name} is Ready"
@@ -132,9 +142,12 @@ class StatefulSetController(Controller):
         labels = {"statefulset.kubernetes.io/pod-name": name, "apps.kubernetes.io/pod-index": str(ordinal)}
         return template and template.named(name, labels)
 
-    def _template(self, ordinal: int) -> PodTemplate | None:
+    def _revision_for(self, ordinal: int) -> str:
         """Pods below the partition come back at the revision that they had."""
-        revision = self._current_revision if self._rolls and ordinal < self._partition else self._update_revision
+        return self._current_revision if self._rolls and ordinal < self._partition else self._update_revision
+
+    def _template(self, ordinal: int) -> PodTemplate | None:
+        revision = self._revision_for(ordinal)
         if revision not in self._templates:
             pods = {uid: pod for uid, pod in self.pods.items() if pod.labels.get(_REVISION, "") == revision}
             is_latest = revision == self._update_revision
