@@ -7,6 +7,7 @@ import msgspec
 from msgspec import Struct
 
 from scheduler.model import device_wire
+from scheduler.model.device_capacity import Amounts, read_amounts
 from scheduler.model.device_wire import Consumer
 from scheduler.model.devices import ATTRIBUTES, DeviceId, Property, expressions, qualified, unsupported_selector
 from scheduler.model.taints import Toleration
@@ -27,15 +28,18 @@ class Alternative(Struct, frozen=True, gc=False, cache_hash=True):
     count: int | None  # None asks for all devices.
     selectors: tuple[str, ...] = ()
     tolerations: tuple[Toleration, ...] = ()
+    capacity: Amounts = ()
+    admin_access: bool = False  # It may have devices that are in use, and keeps none from others.
 
     def is_among(self, requests: tuple[str, ...]) -> bool:
         """Whether a constraint's or a configuration's list of requests covers it."""
         return not requests or self.name in requests or self.name.partition("/")[0] in requests
 
 
-class MatchAttribute(NamedTuple):
+class Constraint(NamedTuple):
     attribute: Property
     requests: tuple[str, ...]
+    is_distinct: bool = False  # The devices must all differ in the attribute. Otherwise they must all match.
 
 
 class ClaimConfiguration(NamedTuple):
@@ -45,7 +49,7 @@ class ClaimConfiguration(NamedTuple):
 
 class ClaimSpec(Struct, frozen=True, gc=False, cache_hash=True):
     requests: tuple[tuple[Alternative, ...], ...] = ()
-    constraints: tuple[MatchAttribute, ...] = ()
+    constraints: tuple[Constraint, ...] = ()
     config: tuple[ClaimConfiguration, ...] = ()
     unsupported: str = ""  # The feature that podberth would need to allocate it.
 
@@ -54,7 +58,8 @@ class AllocatedDevice(NamedTuple):
     request: str
     id: DeviceId
     tolerations: tuple[Toleration, ...] = ()
-    exclusive: bool = True  # False with admin access, and for a share of consumable capacity.
+    admin_access: bool = False
+    share: Amounts | None = None  # None if it has the device whole.
 
 
 class Allocation(Struct, frozen=True, gc=False):
@@ -126,7 +131,10 @@ def _shared_spec(encoded: bytes) -> ClaimSpec:
     return ClaimSpec(
         tuple(map(_alternatives, source.requests)),
         tuple(
-            MatchAttribute(qualified(ATTRIBUTES, item.match_attribute), item.requests) for item in source.constraints
+            Constraint(
+                qualified(ATTRIBUTES, it.match_attribute or it.distinct_attribute), it.requests, not it.match_attribute
+            )
+            for it in source.constraints
         ),
         tuple(ClaimConfiguration(item.requests, msgspec.json.encode(item.opaque)) for item in source.config),
         _unsupported_feature(source),
@@ -143,7 +151,13 @@ def _alternative(name: str, source: device_wire.ExactRequest) -> Alternative:
     if source.count < 0:
         raise ValueError(f"request {name}: count must be greater than zero")
     count = None if source.allocation_mode == "All" else source.count or 1
-    return Alternative(name, source.device_class_name, count, expressions(source.selectors), source.tolerations)
+    selectors, capacity = (
+        expressions(source.selectors),
+        read_amounts(source.capacity.requests if source.capacity else {}),
+    )
+    return Alternative(
+        name, source.device_class_name, count, selectors, source.tolerations, capacity, source.admin_access
+    )
 
 
 def _unsupported_feature(source: device_wire.DeviceClaim) -> str:
@@ -156,15 +170,13 @@ def _unsupported_feature(source: device_wire.DeviceClaim) -> str:
         if not (request.exactly or request.first_available):
             return "a request with neither exactly nor firstAvailable"
         for item in [request.exactly] if request.exactly else request.first_available:
-            if item.admin_access:
-                return "admin access"
-            if item.capacity:
-                return "consumable capacity"
             if item.allocation_mode not in ("", "ExactCount", "All"):
                 return f"the allocation mode {item.allocation_mode}"
             if feature := unsupported_selector(item.selectors):
                 return feature
-    return "" if all(item.match_attribute for item in source.constraints) else "a constraint other than matchAttribute"
+    if all(item.match_attribute or item.distinct_attribute for item in source.constraints):
+        return ""
+    return "a constraint other than matchAttribute and distinctAttribute"
 
 
 def _allocation(source: device_wire.Allocation) -> Allocation:
@@ -175,7 +187,8 @@ def _allocation(source: device_wire.Allocation) -> Allocation:
                 item.request,
                 DeviceId(item.driver, item.pool, item.device),
                 item.tolerations,
-                exclusive=not (item.admin_access or item.share_id),
+                item.admin_access,
+                read_amounts(item.consumed_capacity) if item.share_id else None,
             )
             for item in results
         ),

@@ -50,8 +50,34 @@ class Taint(Wire):
     time_added: datetime | None = None
 
 
+class ValidRange(Wire):
+    min: Quantity = 0
+    max: Quantity | None = None
+    step: Quantity = 0
+
+
+class RequestPolicy(Wire):
+    default: Quantity | None = None
+    valid_values: tuple[Quantity, ...] = ()
+    valid_range: ValidRange = field(default_factory=ValidRange)
+
+
 class Capacity(Wire):
+    """Also a counter."""
+
     value: Quantity
+    request_policy: RequestPolicy | None = None
+
+
+class CounterSet(Wire):
+    name: str
+    counters: dict[str, Capacity] = field(default_factory=dict)
+
+
+class CounterConsumption(Wire):
+    counter_set: str
+    counters: dict[str, Capacity] = field(default_factory=dict)
+    compatibility_groups: tuple[str, ...] = ()
 
 
 class NodeAccess(Wire):
@@ -67,7 +93,7 @@ class Device(NodeAccess, kw_only=True):
     taints: tuple[Taint, ...] = ()
     binds_to_node: bool = False
     binding_conditions: tuple[str, ...] = ()
-    consumes_counters: tuple[Present, ...] = ()
+    consumes_counters: tuple[CounterConsumption, ...] = ()
     allow_multiple_allocations: bool = False
     node_allocatable_resources: dict[str, Present] = field(default_factory=dict)
     node_allocatable_resource_mappings: dict[str, Present] = field(
@@ -85,6 +111,7 @@ class SliceSpec(NodeAccess, kw_only=True):
     driver: str
     pool: Pool
     devices: tuple[Device, ...] = ()
+    shared_counters: tuple[CounterSet, ...] = ()
     per_device_node_selection: bool = False
     skip_node_operations: tuple[str, ...] = ()
 
@@ -110,6 +137,10 @@ class DeviceTaintRule(Wire):
     spec: TaintRuleSpec
 
 
+class CapacityRequests(Wire):
+    requests: dict[str, Quantity] = field(default_factory=dict)
+
+
 class ExactRequest(Wire):
     """Also an entry of `firstAvailable`, which alone has a name."""
 
@@ -120,7 +151,7 @@ class ExactRequest(Wire):
     count: int = 0
     admin_access: bool = False
     tolerations: tuple[Toleration, ...] = ()
-    capacity: Present | None = None
+    capacity: CapacityRequests | None = None
 
 
 class Request(Wire):
@@ -132,6 +163,7 @@ class Request(Wire):
 class Constraint(Wire):
     requests: tuple[str, ...] = ()
     match_attribute: str = ""
+    distinct_attribute: str = ""
 
 
 class DeviceClaim(Wire):
@@ -153,6 +185,7 @@ class Result(Wire):
     tolerations: tuple[Toleration, ...] = ()
     binding_conditions: tuple[str, ...] = ()
     share_id: str = field(default="", name="shareID")
+    consumed_capacity: dict[str, Quantity] = field(default_factory=dict)
 
 
 class AllocatedDevices(Wire):

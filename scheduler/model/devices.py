@@ -1,14 +1,16 @@
 """Devices as drivers publish them, their classes, and the rules that taint them."""
 
 import sys
+from collections.abc import Iterable
 from datetime import datetime
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 from msgspec import Struct
 
 from scheduler.model import device_wire
+from scheduler.model.device_capacity import Capacity, read_capacity
 from scheduler.model.device_wire import Scalar
 from scheduler.model.quantity import thousandths
 from scheduler.model.taints import Taint
@@ -50,12 +52,25 @@ class DeviceTaint(NamedTuple):
     added: datetime | None
 
 
+class CounterId(NamedTuple):
+    """Something of which a pool's devices, such as the partitions of one GPU, may only use so much together."""
+
+    counter_set: str
+    name: str
+
+
+Counters = tuple[tuple[CounterId, int], ...]  # In thousandths.
+
+
 class Device(Struct, frozen=True, gc=False):
     id: DeviceId
     properties: dict[Property, Value]
     taints: tuple[DeviceTaint, ...] = ()
     binds_to_node: bool = False
     unsupported: str = ""  # The feature that podberth would need to allocate it.
+    capacities: tuple[Capacity, ...] = ()
+    counters: Counters = ()  # What it consumes while it is allocated.
+    is_shareable: bool = False  # Several requests may each have a share of its capacities.
 
 
 class NodeAccess(Struct, frozen=True, gc=False, cache_hash=True):
@@ -73,6 +88,7 @@ class ResourceSlice(Struct, frozen=True, gc=False):
     generation: int
     slices_in_pool: int
     devices: dict[NodeAccess, tuple[Device, ...]]
+    counters: Counters = ()
 
 
 class DeviceClass(Struct, frozen=True, gc=False):
@@ -88,13 +104,13 @@ class DeviceClass(Struct, frozen=True, gc=False):
 class DeviceTaintRule(Struct, frozen=True, gc=False):
     uid: str
     name: str
-    selector: DeviceId | None  # An empty part matches any device, and no selector matches none.
+    selector: DeviceId | None  # An empty part matches any device.
     taint: DeviceTaint
 
-    def selects(self, device: DeviceId) -> bool:
-        return self.selector is not None and all(
-            wanted in ("", part) for wanted, part in zip(self.selector, device, strict=True)
-        )
+    def selects(self, device: DeviceId, *, without_selector: bool) -> bool:
+        if self.selector is None:
+            return without_selector
+        return all(wanted in ("", part) for wanted, part in zip(self.selector, device, strict=True))
 
 
 def read_device_class(source: device_wire.DeviceClass) -> DeviceClass:
@@ -107,7 +123,7 @@ def read_device_class(source: device_wire.DeviceClass) -> DeviceClass:
         extended_resource=spec.extended_resource_name,
         created=metadata.creation_timestamp.timestamp() if metadata.creation_timestamp else 0,
         unsupported=unsupported_selector(spec.selectors)
-        or ("consumable capacity" if spec.extended_resource_request else ""),
+        or ("extendedResourceRequest" if spec.extended_resource_request else ""),
     )
 
 
@@ -136,6 +152,7 @@ def read_resource_slice(source: device_wire.ResourceSlice) -> ResourceSlice:
         generation=spec.pool.generation,
         slices_in_pool=spec.pool.resource_slice_count,
         devices={access: tuple(items) for access, items in devices.items()},
+        counters=_counters((it.name, it.counters) for it in spec.shared_counters),
     )
 
 
@@ -162,7 +179,6 @@ def _device(spec: device_wire.SliceSpec, source: device_wire.Device) -> Device:
             raise ValueError(f"attribute {name} of device {source.name} must have exactly one value")
         properties[qualified(ATTRIBUTES, name, spec.driver)] = _shared_value(*next(iter(attribute.items())))
     for name, capacity in source.capacity.items():
-        thousandths(capacity.value)  # Raises unless it is a quantity.
         properties[qualified(CAPACITY, name, spec.driver)] = _shared_value("quantity", str(capacity.value))
     return Device(
         DeviceId(spec.driver, spec.pool.name, sys.intern(source.name)),
@@ -170,7 +186,21 @@ def _device(spec: device_wire.SliceSpec, source: device_wire.Device) -> Device:
         tuple(map(_taint, source.taints)),
         source.binds_to_node,
         _unsupported_feature(spec, source),
+        _shared(tuple([read_capacity(*it) for it in sorted(source.capacity.items())])),
+        _counters((it.counter_set, it.counters) for it in source.consumes_counters),
+        source.allow_multiple_allocations,
     )
+
+
+def _counters(sets: Iterable[tuple[str, dict[str, device_wire.Capacity]]]) -> Counters:
+    found = [(CounterId(of, name), thousandths(it.value)) for of, counters in sets for name, it in counters.items()]
+    return _shared(tuple(found))
+
+
+@lru_cache(maxsize=1024)
+def _shared(value: tuple[Any, ...]) -> tuple[Any, ...]:
+    """Nodes that are alike keep one copy."""
+    return value
 
 
 @lru_cache(maxsize=1024)
@@ -188,10 +218,8 @@ def _taint(source: device_wire.Taint) -> DeviceTaint:
 
 
 def _unsupported_feature(spec: device_wire.SliceSpec, source: device_wire.Device) -> str:
-    if source.consumes_counters:
-        return "partitionable devices"
-    if source.allow_multiple_allocations:
-        return "consumable capacity"
+    if any(it.compatibility_groups for it in source.consumes_counters):
+        return "compatibility groups"
     if source.binding_conditions:
         return "binding conditions"
     if source.node_allocatable_resources or source.node_allocatable_resource_mappings:

@@ -24,6 +24,7 @@ from scheduler.placement.state.nodes import Domains, NodeTable
 
 SYSTEM_DEFAULTS = (Spread(HOSTNAME, 3, EVERYTHING), Spread(ZONE, 5, EVERYTHING))
 
+_EMPTY_SELECTOR_COUNTS = (1, 38)  # Before, kube-scheduler counts no pod for an empty selector.
 _SKEWED = "node(s) didn't match pod topology spread constraints"
 
 
@@ -127,7 +128,7 @@ def _with_own_labels(constraint: Spread, pod: Pod) -> Spread:
 
 
 def _count(cluster: Cluster, pod: Pod, constraint: Spread) -> RowCounts:
-    if not constraint.selector.requirements:  # kube-scheduler counts no pod for an empty selector.
+    if not constraint.selector.requirements and cluster.kube_version < _EMPTY_SELECTOR_COUNTS:
         return RowCounts()
     return cluster.index.count(PodMatch(constraint.selector, frozenset({pod.namespace})), terminating_too=False)
 

@@ -7,9 +7,9 @@ from scheduler.kube.api import KubeError
 from scheduler.model.device_claims import ResourceClaim
 from scheduler.model.kinds import RESOURCE_CLAIM
 from scheduler.model.pod import Pod
-from scheduler.placement.rules.devices.claims import exclusive_devices
 from scheduler.placement.rules.devices.foreign_allocations import taken_device
 from scheduler.placement.rules.devices.state import DeviceState
+from scheduler.placement.rules.devices.usage import used_devices
 from scheduler.placement.sharing.foreign_bindings import ForeignBindings
 from scheduler.service.context import Context
 from scheduler.service.webhook.bindings import READ_SECONDS, refusal
@@ -29,7 +29,7 @@ class AllocationReviews:
         if taken and taken.stored:
             with contextlib.suppress(KubeError):
                 fresh = await self._context.read(RESOURCE_CLAIM, taken.stored.path, READ_SECONDS)
-                if fresh is None or taken.device not in exclusive_devices(fresh.allocation):
+                if fresh is None or taken.device not in {it.id for it in used_devices(fresh.allocation)}:
                     taken = taken_device(self._devices, claim, self._holds_room, released=[taken.claim_key])
         if taken:
             return refusal(self._context, claim.key, f"the device {taken.device}", f"the claim {taken.claim_key}")

@@ -41,11 +41,11 @@ FAILING = {f"{_GPU}.ecc": lambda _, device: _of(device, "ecc")}  # Some nodes' d
 MEANING = CLASS_SELECTORS | GPU_SELECTORS | ANY_SELECTORS | FAILING
 
 
-def _selectors(expressions):
+def selectors(expressions):
     return [{"cel": {"expression": expression}} for expression in expressions]
 
 
-def _object(kind, name, spec):
+def api_object(kind, name, spec):
     return {"apiVersion": API, "kind": kind, "metadata": {"name": name}, "spec": spec}
 
 
@@ -60,7 +60,7 @@ class RandomDevices:
         gpu, nic = CLASS_SELECTORS
         big = next(iter(GPU_SELECTORS))
         self.classes = {
-            name: _object("DeviceClass", name, {"selectors": _selectors(expressions), "config": self._config()})
+            name: api_object("DeviceClass", name, {"selectors": selectors(expressions), "config": self._config()})
             for name, expressions in {"gpu": [gpu], "big": [gpu, big], "nic": [nic], "any": []}.items()
         }
         if alpha:
@@ -102,7 +102,7 @@ class RandomDevices:
         ]
         config = [item | {"requests": some_requests()} for item in self._config()]
         devices = {"requests": requests, "constraints": constraints, "config": config}
-        return _object("ResourceClaim", f"claim-{self.claims}", {"devices": devices})
+        return api_object("ResourceClaim", f"claim-{self.claims}", {"devices": devices})
 
     def _request(self, name):
         if self.rng.odds(0.75):
@@ -118,7 +118,7 @@ class RandomDevices:
         menu = list(ANY_SELECTORS | (GPU_SELECTORS if class_name in ("gpu", "big") else {}))
         expressions = rng.sample(menu, rng.choice([0, 0, 1, 1, 2]))
         expressions += list(FAILING) * (class_name == "gpu" and rng.odds(0.05))
-        alternative = {"deviceClassName": class_name, "selectors": _selectors(expressions)}
+        alternative = {"deviceClassName": class_name, "selectors": selectors(expressions)}
         asks_for_all = may_ask_for_all and rng.odds(0.1)
         alternative |= {"allocationMode": "All"} if asks_for_all else {"count": rng.choice([1, 1, 1, 1, 2, 2, 3])}
         if self.alpha and rng.odds(0.4):
@@ -140,7 +140,7 @@ class RandomDevices:
         for number, (generation, part) in enumerate(generations):
             pool = {"name": name, "generation": generation, "resourceSliceCount": expected}
             spec = {"driver": driver, "pool": pool, "devices": part} | access
-            self.slices.append(_object("ResourceSlice", f"{name}-{driver}-{number}", spec))
+            self.slices.append(api_object("ResourceSlice", f"{name}-{driver}-{number}", spec))
 
     def _device(self, driver, name, has_ecc):
         rng = self.rng
@@ -199,8 +199,8 @@ class RandomDevices:
             assert len(values) <= 1 and None not in values, constraint
 
     def _assert_meets(self, request, keys, reachable):
-        selectors = self.classes[request["deviceClassName"]]["spec"]["selectors"] + request.get("selectors", [])
-        tests = [MEANING[item["cel"]["expression"]] for item in selectors]
+        given = self.classes[request["deviceClassName"]]["spec"]["selectors"] + request.get("selectors", [])
+        tests = [MEANING[item["cel"]["expression"]] for item in given]
         matching = {key for key, device in reachable.items() if all(test(key[0], device) for test in tests)}
         assert keys <= matching and len(keys) == request.get("count", len(matching)), request
         for taint in (taint for key in keys for taint in reachable[key].get("taints", ())):

@@ -28,7 +28,13 @@ PATIENCE = 60
 # It would add finalizers that only the missing controllers take away.
 _NO_PROTECTION = "--disable-admission-plugins=StorageObjectInUseProtection"
 ALPHA_DEVICE_FEATURES = "--feature-gates=DRADeviceTaints=true,DRAExtendedResource=true"
-_API_SERVER_FLAGS = [_NO_PROTECTION, ALPHA_DEVICE_FEATURES, "--runtime-config=resource.k8s.io/v1alpha3=true"]
+SHARED_DEVICE_FEATURES = "--feature-gates=DRAAdminAccess=true,DRAPartitionableDevices=true,DRAConsumableCapacity=true"
+_API_SERVER_FLAGS = [
+    _NO_PROTECTION,
+    ALPHA_DEVICE_FEATURES,
+    SHARED_DEVICE_FEATURES,
+    "--runtime-config=resource.k8s.io/v1alpha3=true",
+]
 _OTHER_PATHS = {"PriorityClass": "/apis/scheduling.k8s.io/v1/priorityclasses"}
 
 

@@ -41,11 +41,11 @@ def test_explain_says_what_a_node_lacks(command):
 
 
 def test_what_podberth_leaves_out_is_no_verdict_on_a_pod_of_kube_scheduler(command):
-    claim = devices.claim("watch", devices.request(adminAccess=True))
+    claim = devices.claim("watch", devices.request(allocationMode="Some"))
     entries = [{"name": "gpu", "resourceClaimName": "watch"}]
     pod = build.pod("monitor", resourceClaims=entries, schedulerName="default-scheduler")
     result = command("explain", "monitor", files=[[*STATE, claim, pod]])
-    assert "admin access" in result.stdout
+    assert "the allocation mode Some" in result.stdout
     assert "fits no node" not in result.stdout
 
 

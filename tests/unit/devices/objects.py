@@ -65,3 +65,22 @@ def pod(name, *claim_names, from_template=None, extended=0, **fields):
     if extended:
         made["spec"]["containers"][0]["resources"]["requests"][EXTENDED] = str(extended)
     return made
+
+
+def partition(name, *parts):
+    """It consumes one of each of these counters."""
+    return device(name, consumesCounters=[{"counterSet": "gpu", "counters": {it: {"value": "1"} for it in parts}}])
+
+
+def with_counters(resource_slice, *parts):
+    resource_slice["spec"]["sharedCounters"] = [{"name": "gpu", "counters": {it: {"value": "1"} for it in parts}}]
+    return resource_slice
+
+
+def shareable(name, shares, **fields):
+    memory = {"value": f"{shares}Gi", "requestPolicy": {"default": "1Gi", "validRange": {"min": "1Gi"}}}
+    return device(name, allowMultipleAllocations=True, **fields) | {"capacity": {"memory": memory}}
+
+
+def share(node, device_name, memory="1Gi"):
+    return allocation(node, device_name, shareID="some", consumedCapacity={"memory": memory})

@@ -18,11 +18,20 @@ from tests.unit.devices import objects as build
 CLAIMS = "resourceclaims"
 NODES, DEVICES_A_NODE = ("n0", "n1", "n2"), 4
 CALM_SECONDS = 240.0
+GPUS = [f"gpu-{number}" for number in range(DEVICES_A_NODE)]
+PAIRS = {"pair-0": GPUS[:2], "pair-1": GPUS[2:]}  # Partitions, each of which takes the place of two smaller ones.
+SHARED = "shared"  # A device of which there are `DEVICES_A_NODE` shares.
 
 
 def devices_of(claim):
     results = (claim.get("status", {}).get("allocation") or {}).get("devices", {}).get("results", ())
     return [(item["pool"], item["device"]) for item in results]
+
+
+def parts_of(claim):
+    """What it takes from others."""
+    is_admin = any(it.get("exactly", {}).get("adminAccess") for it in claim["spec"]["devices"]["requests"])
+    return [(pool, part) for pool, name in devices_of(claim) for part in PAIRS.get(name, [name]) if not is_admin]
 
 
 def consumers_of(claim):
@@ -83,7 +92,8 @@ class DeviceServer(Server):
 class DeviceWorld(World):
     """A few nodes with a few devices each, and Kubernetes' controller of claims."""
 
-    def __init__(self, seed=0, **settings):
+    def __init__(self, seed=0, *, is_mixed=False, **settings):
+        """If `is_mixed`, the second node has partitions, and the third one shareable device."""
         super().__init__(seed, checked=False, **settings)
         self.server = DeviceServer(self.store)
         self.claims = self.store.objects[CLAIMS]
@@ -91,9 +101,16 @@ class DeviceWorld(World):
         self.bound_by_former_leader = set()
         self._numbers = itertools.count()
         self.store.create("deviceclasses", build.device_class(extendedResourceName=build.EXTENDED))
-        for name in NODES:
+        slices = [build.resource_slice(name, DEVICES_A_NODE) for name in NODES]
+        self.parts = Counter(itertools.product(NODES, GPUS))
+        if is_mixed:
+            partitions = [build.partition(name, *PAIRS.get(name, [name])) for name in ("gpu-0", *PAIRS, *GPUS[1:])]
+            slices[1] = build.with_counters(build.resource_slice(NODES[1], partitions), *GPUS)
+            slices[2] = build.resource_slice(NODES[2], [build.shareable(SHARED, DEVICES_A_NODE)])
+            self.parts = Counter([*itertools.product(NODES[:2], GPUS), *[(NODES[2], SHARED)] * DEVICES_A_NODE])
+        for name, devices in zip(NODES, slices, strict=True):
             self.store.create("nodes", objects.node(name))
-            self.store.create("resourceslices", build.resource_slice(name, DEVICES_A_NODE))
+            self.store.create("resourceslices", devices)
         for resource in ("pods", CLAIMS):
             self.store.listeners[resource].append(lambda change: self.loop.outside(0.05, self._reconcile))
 
@@ -106,13 +123,15 @@ class DeviceWorld(World):
         return self.store.create("pods", build.pod(name, name, **fields))
 
     def free_devices(self):
-        taken = {device for claim in self.claims.values() for device in devices_of(claim)}
-        return [it for it in itertools.product(NODES, (f"gpu-{n}" for n in range(DEVICES_A_NODE))) if it not in taken]
+        return list(self.parts - Counter(part for claim in self.claims.values() for part in parts_of(claim)))
 
     def allocate_as_kube_scheduler(self, node, device):
         name = self.name("theirs")
         pod = self.store.create("pods", build.pod(name, name, cpu=0, schedulerName="default-scheduler", nodeName=node))
-        status = {"allocation": build.allocation(node, device), "reservedFor": [build.consumer(name, uid_of(pod))]}
+        status = {
+            "allocation": (build.share if device == SHARED else build.allocation)(node, device),
+            "reservedFor": [build.consumer(name, uid_of(pod))],
+        }
         self.store.create(CLAIMS, edited(build.claim(name), "metadata", finalizers=[FINALIZER]) | {"status": status})
 
     def on_land(self, call, *, changed):
@@ -125,11 +144,10 @@ class DeviceWorld(World):
         wanted = [claim for claim in self.claims.values() if any(uid in pods for uid in consumers_of(claim))]
         in_use = [it for it in wanted if any(uid in pods and host_of(pods[uid]) for uid in consumers_of(it))]
         # No scheduler can keep another from taking a device while its own write is on its way.
-        for device, count in Counter(
-            it for claim in (in_use if self.has_rival else wanted) for it in devices_of(claim)
-        ).items():
-            if count > 1:
-                yield f"{device} is given twice"
+        for part in (
+            Counter(it for claim in (in_use if self.has_rival else wanted) for it in parts_of(claim)) - self.parts
+        ):
+            yield f"{part} is given too often"
         if call.action == "binding":
             leases = self.store.objects["leases"].values()
             if any(lease["spec"]["holderIdentity"] != call.sender.name for lease in leases):
@@ -171,10 +189,17 @@ class _Churn:
 
     def step(self):
         steps = [self.add_pod] * 3 + [self.delete_pod] * 2 + [self.add_sharer, self.add_gang, self.cordon]
-        self._rng.choice([*steps, self.add_from_template, self.add_extended, self.touch_claim, self.add_rival])()
+        self._rng.choice(
+            [*steps, self.add_from_template, self.add_extended, self.touch_claim, self.add_rival, self.add_monitor]
+        )()
 
     def add_pod(self):
         self._world.add_pod(self._world.name("pod"), self._rng.randint(1, 3), cpu=self._rng.choice((0, 1, 3)))
+
+    def add_monitor(self):
+        name = self._world.name("monitor")
+        self._store.create(CLAIMS, build.claim(name, build.request(adminAccess=True)))
+        self._store.create("pods", build.pod(name, name, cpu=0))
 
     def add_from_template(self):
         self._store.create("pods", build.pod(self._world.name("replica"), from_template="one", cpu=0))
@@ -230,7 +255,7 @@ class _Faults(Faults):
 
 def play(seed, trace=None):
     """Churn and faults, then calm. At the end every device that no bound pod has must go to a pod that wants one."""
-    with DeviceWorld(seed, trace=trace) as world:
+    with DeviceWorld(seed, is_mixed=seed % 2 == 1, trace=trace) as world:
         rng, churn = world.rng, _Churn(world)
         world.has_rival = Random(seed).random() < 0.3
         world.latency = rng.choice((0.004, 0.1))

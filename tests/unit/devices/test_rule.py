@@ -125,12 +125,8 @@ def test_a_node_that_cannot_serve_a_claim_is_explained(objects, wanted, words):
 
 
 LEFT_OUT = {
-    "admin access": (claim("c", request(adminAccess=True)), {}),
-    "consumable capacity": (claim("c", request(capacity={"requests": {"memory": "1Gi"}})), {}),
-    "other than matchAttribute": (claim("c", constraints=[{"distinctAttribute": f"{DRIVER}/numa"}]), {}),
+    "other than matchAttribute": (claim("c", constraints=[{}]), {}),
     "reference to 'url'": (claim("c", request(selectors=selectors("url('a') == url('b')"))), {}),
-    "partitionable devices": (claim("c"), {"consumesCounters": [{"counterSet": "whole"}]}),
-    "support consumable capacity": (claim("c"), {"allowMultipleAllocations": True}),
     "binding conditions": (claim("c"), {"bindingConditions": ["Attached"]}),
 }
 

@@ -3,7 +3,8 @@
 from itertools import combinations
 from random import Random
 
-from scheduler.placement.rules.devices.search import Choice, Option, Problem, bits, first_solution, is_solvable
+from scheduler.placement.rules.devices.problem import Choice, Limits, Option, Problem, bits
+from scheduler.placement.rules.devices.search import first_solution, is_solvable
 
 
 def exhaustive(problem, chosen=()):
@@ -63,3 +64,9 @@ def test_a_search_that_would_take_too_long_gives_up():
     triples = tuple(0b111 << 3 * index for index in range(12))
     pairs = tuple((Option(0, 2**36 - 1, 2, (index,)),) for index in range(13))
     assert is_solvable(Problem(pairs, tuple(range(13)), (triples,) * 13)) is None
+
+
+def test_the_search_in_order_finds_the_same():
+    for seed in range(300):
+        problem = random_problem(Random(seed))
+        assert first_solution(problem._replace(limits=Limits())) == exhaustive(problem), f"seed {seed}"

@@ -6,8 +6,7 @@ import pytest
 
 from scheduler.model.device_claims import FINALIZER
 from scheduler.placement.rules.devices import writes
-from scheduler.placement.rules.devices.claims import Claims
-from scheduler.placement.rules.devices.state import DOUBLE_ALLOCATION
+from scheduler.placement.rules.devices.state import DOUBLE_ALLOCATION, DeviceState
 from tests.simulation.broken import Broken
 from tests.simulation.link import Fate
 from tests.simulation.objects import edited, uid_of
@@ -24,7 +23,7 @@ def test_no_device_is_given_twice_or_leaked(seed):
 
 
 def without_the_check_for_other_claims(monkeypatch):
-    monkeypatch.setattr(Claims, "rival", lambda *_: None)
+    monkeypatch.setattr(DeviceState, "rival", lambda *_: None)
 
 
 def without_releasing(monkeypatch):

@@ -2,10 +2,12 @@
 
 from collections.abc import Mapping
 from typing import Any
+from uuid import NAMESPACE_URL, uuid5
 
 import msgspec
 
-from scheduler.model.device_claims import AllocatedDevice, Allocation, Alternative, ClaimSpec
+from scheduler.model.device_capacity import as_quantity
+from scheduler.model.device_claims import AllocatedDevice, Allocation, Alternative, ClaimSpec, ResourceClaim
 from scheduler.model.devices import DeviceClass
 from scheduler.model.labels import Requirement
 from scheduler.model.terms import ANY_NODE, NodeSelection, NodeTerm
@@ -17,20 +19,12 @@ class AssumedAllocation:
 
     def __init__(self, spec: ClaimSpec, picks: list[Pick], classes: Mapping[str, DeviceClass], node_name: str) -> None:
         self.spec = spec
-        self.allocation = Allocation(
-            tuple(
-                AllocatedDevice(item.name, group.devices[place].id, item.tolerations) for item, group, place in picks
-            ),
-            _nodes(picks, node_name),
-        )
+        self.allocation = Allocation(tuple(map(_allocated, picks)), _nodes(picks, node_name))
         self._classes = {pick.alternative: classes[pick.alternative.class_name] for pick in picks}
 
-    def document(self) -> dict[str, Any]:
-        results = [
-            {"request": item.request, "driver": item.id.driver, "pool": item.id.pool, "device": item.id.name}
-            | ({"tolerations": msgspec.to_builtins(item.tolerations)} if item.tolerations else {})
-            for item in self.allocation.devices
-        ]
+    def document(self, claim: ResourceClaim) -> dict[str, Any]:
+        devices = enumerate(self.allocation.devices)
+        results = [_result(item, f"{claim.uid}/{claim.version}/{place}") for place, item in devices]
         document: dict[str, Any] = {"devices": {"results": results, "config": self._config()}}
         if terms := self.allocation.nodes.terms:
             term = {"matchExpressions": _expressions(terms[0].labels), "matchFields": _expressions(terms[0].names)}
@@ -56,6 +50,24 @@ class AssumedAllocation:
             {"source": source, "requests": requests, "opaque": msgspec.json.decode(opaque)}
             for source, requests, opaque in entries
         ]
+
+
+def _allocated(pick: Pick) -> AllocatedDevice:
+    item, device = pick.alternative, pick.group.devices[pick.place]
+    share = pick.group.shares(item.capacity)[pick.place] if device.is_shareable else None
+    return AllocatedDevice(item.name, device.id, item.tolerations, item.admin_access, share)
+
+
+def _result(item: AllocatedDevice, unique_name: str) -> dict[str, Any]:
+    result = {
+        "request": item.request,
+        **dict(zip(("driver", "pool", "device"), item.id, strict=True)),
+        "tolerations": msgspec.to_builtins(item.tolerations),
+        "adminAccess": item.admin_access,
+        "shareID": item.share is not None and str(uuid5(NAMESPACE_URL, unique_name)),
+        "consumedCapacity": {name: as_quantity(amount) for name, amount in item.share or ()},
+    }
+    return {field: value for field, value in result.items() if value}
 
 
 def _nodes(picks: list[Pick], node_name: str) -> NodeSelection:

@@ -1,11 +1,12 @@
 """The ResourceClaims, as the API has them and as podberth's bookings will leave them."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 
-from scheduler.model.device_claims import FINALIZER, Allocation, ResourceClaim
+from scheduler.model.device_claims import FINALIZER, AllocatedDevice, Allocation, ResourceClaim
 from scheduler.model.devices import DeviceId
 from scheduler.placement.rules.devices.allocation import AssumedAllocation
+from scheduler.placement.rules.devices.usage import Use, used_devices
 
 
 @dataclass(slots=True)
@@ -20,11 +21,11 @@ class Pending:
 
 
 class Claims:
-    def __init__(self, hold: Callable[[DeviceId, int], None]) -> None:
+    def __init__(self, hold: Callable[[AllocatedDevice, int], None]) -> None:
         """`hold` is told when a device gains (+1) or loses (-1) an allocation, stored or assumed."""
         self.by_key: dict[str, ResourceClaim] = {}
         self.for_extended_resources: dict[str, ResourceClaim] = {}  # By the UID of the pod.
-        self.holders: dict[DeviceId, list[str]] = {}  # The keys of the claims that the API says have each device alone.
+        self.holders: dict[DeviceId, list[Use]] = {}  # What the API says that claims have of each device.
         self.pending: dict[str, Pending] = {}
         self.admitted: dict[str, Allocation] = {}  # Other schedulers' allocations that the watch has yet to show.
         # The keys of those to which someone else has added the finalizer, and is yet to add the allocation.
@@ -66,14 +67,16 @@ class Claims:
         pending = self.pending.get(claim.key)
         return {consumer.uid for consumer in claim.reserved_for}.union(pending.booked if pending else ())
 
-    def rival(self, key: str, allocation: Allocation) -> tuple[DeviceId, str] | None:
-        """A device of the allocation that another claim has too, and that claim's key."""
-        for device in exclusive_devices(allocation):
-            admitted = (other for other, it in self.admitted.items() if device in exclusive_devices(it))
-            for holder in (*self.holders.get(device, ()), *admitted):
-                if holder != key:
-                    return device, holder
-        return None
+    def stored_uses(self, devices: Collection[DeviceId]) -> list[Use]:
+        return [use for device in sorted(devices) for use in self.holders.get(device, ())]
+
+    def admitted_uses(self, devices: Collection[DeviceId]) -> list[Use]:
+        return [Use(key, item) for key, it in self.admitted.items() for item in used_devices(it) if item.id in devices]
+
+    def doubled(self, device: DeviceId) -> list[str]:
+        """The keys of the claims that have it, if there are several and one has it whole."""
+        uses = self.holders.get(device, ())
+        return [use.claim_key for use in uses] if len(uses) > 1 and any(it.device.share is None for it in uses) else []
 
     def is_being_written(self, key: str) -> bool:
         return key in self.pending and self.pending[key].is_being_written
@@ -86,17 +89,17 @@ class Claims:
         pending = self.pending_for(key)
         self._drop_assumed(pending)
         pending.assumed = assumed
-        for device in assumed.allocation.devices:
-            self._hold(device.id, 1)
+        for device in used_devices(assumed.allocation):
+            self._hold(device, 1)
 
     def admit(self, key: str, allocation: Allocation) -> None:
         self.withdraw(key)
         self.admitted[key] = allocation
-        for device in exclusive_devices(allocation):
+        for device in used_devices(allocation):
             self._hold(device, 1)
 
     def withdraw(self, key: str) -> None:
-        for device in exclusive_devices(self.admitted.pop(key, None)):
+        for device in used_devices(self.admitted.pop(key, None)):
             self._hold(device, -1)
 
     def tidy(self, key: str) -> None:
@@ -108,20 +111,16 @@ class Claims:
                 del self.pending[key]
 
     def _drop_assumed(self, pending: Pending) -> None:
-        for device in pending.assumed.allocation.devices if pending.assumed else ():
-            self._hold(device.id, -1)
+        for device in used_devices(pending.assumed.allocation) if pending.assumed else ():
+            self._hold(device, -1)
         pending.assumed = None
 
     def _count(self, claim: ResourceClaim, change: int) -> None:
-        for device in exclusive_devices(claim.allocation):
+        for device in used_devices(claim.allocation):
             self._hold(device, change)
             if change > 0:
-                self.holders.setdefault(device, []).append(claim.key)
+                self.holders.setdefault(device.id, []).append(Use(claim.key, device))
             else:
-                self.holders[device].remove(claim.key)
-                if not self.holders[device]:
-                    del self.holders[device]
-
-
-def exclusive_devices(allocation: Allocation | None) -> Iterator[DeviceId]:
-    return (item.id for item in (allocation.devices if allocation else ()) if item.exclusive)
+                self.holders[device.id].remove(Use(claim.key, device))
+                if not self.holders[device.id]:
+                    del self.holders[device.id]

@@ -14,6 +14,8 @@ from scheduler.model.taints import NO_EXECUTE, Taint, stay_seconds
 from scheduler.placement.rules.devices.state import DeviceState
 from scheduler.placement.state.cluster import Cluster
 
+_EVICTS_FOR_EXTENDED_RESOURCES = (1, 38)  # Before, the controller sees only the claims in a pod's spec.
+
 
 class DeviceEviction(NamedTuple):
     """A pod that Kubernetes' own controller will delete, since a device that it uses has a NoExecute taint."""
@@ -75,7 +77,14 @@ def slices_like(cluster: Cluster, node_name: str, new_name: str) -> list[Resourc
             (other.driver, other.pool, other.generation) == (item.driver, item.pool, item.generation) for other in local
         )
         copies.append(
-            ResourceSlice(name, name, item.driver, pool, item.generation, count, {NodeAccess(new_name): tuple(devices)})
+            replace(
+                item,
+                uid=name,
+                name=name,
+                pool=pool,
+                slices_in_pool=count,
+                devices={NodeAccess(new_name): tuple(devices)},
+            )
         )
     return copies
 
@@ -85,6 +94,8 @@ def device_evictions(cluster: Cluster) -> list[DeviceEviction]:
     state = cluster.state_of(DeviceState)
     earliest: dict[str, DeviceEviction] = {}
     for claim in state.claims.by_key.values():
+        if claim.for_extended_resources and cluster.kube_version < _EVICTS_FOR_EXTENDED_RESOURCES:
+            continue
         for eviction in _evictions(state, claim):
             known = earliest.setdefault(eviction.pod.uid, eviction)
             earliest[eviction.pod.uid] = min(known, eviction, key=_due)

@@ -4,10 +4,12 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
+from scheduler.model.device_capacity import as_quantity
 from scheduler.model.device_claims import MAX_DEVICES, Alternative, ClaimSpec
 from scheduler.placement.rules.devices.inventory import DeviceGroup
 from scheduler.placement.rules.devices.node_allocator import NodeAllocator
-from scheduler.placement.rules.devices.search import MAX_STEPS, is_solvable
+from scheduler.placement.rules.devices.problem import MAX_STEPS, bits
+from scheduler.placement.rules.devices.search import is_solvable
 from scheduler.placement.rules.devices.selectors import tokens
 
 _QUOTED_LENGTH = 160
@@ -68,7 +70,9 @@ def describe(expression: str) -> str:
 
 def _need(item: Alternative, spec: ClaimSpec) -> str:
     traits = [describe(expression) for expression in item.selectors]
-    traits += [f"the same {rule.attribute.name}" for rule in spec.constraints if item.is_among(rule.requests)]
+    traits += [f"{as_quantity(amount)} of {name}" for name, amount in item.capacity]
+    rules = [rule for rule in spec.constraints if item.is_among(rule.requests)]
+    traits += [f"{'a different' if rule.is_distinct else 'the same'} {rule.attribute.name}" for rule in rules]
     return f"{item.count or 'all'} of class {item.class_name}" + (f" with {' and '.join(traits)}" if traits else "")
 
 
@@ -76,20 +80,28 @@ def _offer(allocator: NodeAllocator, item: Alternative) -> str:
     survey = allocator.surveys[item]
     if not survey.matching:
         return "has none" if any(group.devices for group in allocator.groups) else "has no devices"
-    free = survey.usable & ~allocator.taken
-    others = Counter(_obstacle(allocator, item, *found) for found in allocator.locate(survey.matching & ~free))
+    taken, lacking = allocator.taken_from(item), allocator.limits.lacking(item.capacity)
+    free = survey.usable & ~taken & ~sum(lacking)
+    others = Counter(
+        "in use"
+        if device & taken
+        else f"short of {lacking[device]}"
+        if device & survey.usable
+        else _obstacle(allocator, item, *next(allocator.locate(device)))
+        for device in bits(survey.matching & ~free)
+    )
     offer = f"has {free.bit_count()} free"
     if others:
         offer += f" ({', '.join(f'{count} {obstacle}' for obstacle, count in others.items())})"
     amount = item.count or survey.matching.bit_count()
     if amount > MAX_DEVICES:
         return f"{offer}, and a claim can hold only {MAX_DEVICES}"
-    return f"{offer}, but not {amount} that are alike" if free.bit_count() >= amount else offer
+    if free.bit_count() < amount:
+        return offer
+    return f"{offer}, but not {amount} that {'can be had together' if allocator.problem.limits else 'are alike'}"
 
 
 def _obstacle(allocator: NodeAllocator, item: Alternative, group: DeviceGroup, place: int) -> str:
-    if group.taken >> place & 1:
-        return "in use"
     if not allocator.is_open(group):
         fault = f"lists {group.pool.duplicate} twice" if group.pool.duplicate else "lacks some of its slices"
         return f"in pool {group.pool.name}, which {fault}"

@@ -1,11 +1,14 @@
 """The published devices: which nodes reach each, and which are taken."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
+from scheduler.model.device_capacity import Amounts, share_of
+from scheduler.model.device_claims import AllocatedDevice
 from scheduler.model.devices import (
     Device,
     DeviceId,
@@ -19,6 +22,7 @@ from scheduler.model.devices import (
 from scheduler.model.taints import NO_EXECUTE, NO_SCHEDULE, Taint, Toleration, tolerates
 from scheduler.model.terms import NodeSelection
 from scheduler.placement.rules.devices.selectors import selector
+from scheduler.placement.rules.devices.usage import DeviceUse, PoolCounters, Use, rivals
 from scheduler.placement.state.arrays import Ints, Recent
 from scheduler.placement.state.nodes import NodeTable
 from scheduler.placement.state.selection import selected_nodes
@@ -30,6 +34,7 @@ class Pool(NamedTuple):
     name: str  # DRIVER/POOL
     is_complete: bool
     duplicate: str  # The name of a device that it lists twice, which makes it invalid.
+    counters: PoolCounters | None  # None if no device consumes any.
 
 
 class Selected(NamedTuple):
@@ -41,14 +46,22 @@ class DeviceGroup:
     """The devices of one slice that the same nodes reach. A set of them is an integer, with a bit for each."""
 
     def __init__(
-        self, pool: Pool, slice_name: str, access: NodeAccess, devices: tuple[Device, ...], rules: list[DeviceTaintRule]
+        self,
+        pool: Pool,
+        slice_name: str,
+        access: NodeAccess,
+        devices: tuple[Device, ...],
+        taints: list[tuple[DeviceTaint, ...]],
     ) -> None:
         self.pool = pool
         self.order = pool.name.partition("/")[::2], slice_name
         self.access = access
         self.devices = devices
-        self.taints = [taints_of(device, rules) for device in devices]
-        self.taken = 0
+        self.taints = taints
+        self.shareable = sum(device.is_shareable << place for place, device in enumerate(devices))
+        self.taken = 0  # Those of which nothing more can be had.
+        self.in_use = 0
+        self.changes = 0  # Counts those to shares and counters, which `taken` does not show.
         self._cache = Recent(64)
 
     def selected(self, expressions: tuple[str, ...]) -> Selected:
@@ -88,6 +101,16 @@ class DeviceGroup:
 
         return self._cache.remember(("usable", tolerations), find)
 
+    def shares(self, asked: Amounts) -> list[Amounts | None]:
+        """What a request would take of each device. None where it asks for too much."""
+        return self._cache.remember(("shares", asked), lambda: [share_of(it.capacities, asked) for it in self.devices])
+
+    def large_enough(self, asked: Amounts) -> int:
+        def find() -> int:
+            return sum((share is not None) << place for place, share in enumerate(self.shares(asked)))
+
+        return self._cache.remember(("large enough", asked), find)
+
     def untolerated(self, place: int, tolerations: tuple[Toleration, ...]) -> list[Taint]:
         return [
             taint
@@ -106,15 +129,13 @@ class DeviceGroup:
         return self._cache.remember(("by value", attribute), find)
 
 
-def taints_of(device: Device, rules: list[DeviceTaintRule]) -> tuple[DeviceTaint, ...]:
-    return device.taints + tuple([rule.taint for rule in rules if rule.selects(device.id)])
-
-
 class Inventory:
     """Slices are only filed as they come. They are indexed when a pod first needs devices."""
 
-    def __init__(self, nodes: NodeTable) -> None:
+    def __init__(self, nodes: NodeTable, bare_rule_taints_all: Callable[[], bool]) -> None:
+        """The function says whether the scheduler takes a rule with no selector to select every device."""
         self._nodes = nodes
+        self._bare_rule_taints_all, self._indexed_as_all = bare_rule_taints_all, bare_rule_taints_all()
         self._slices: dict[_PoolId, dict[str, ResourceSlice]] = {}
         self._rules: dict[str, DeviceTaintRule] = {}
         self._unindexed: set[_PoolId] = set()
@@ -123,7 +144,7 @@ class Inventory:
         self._shared: dict[NodeAccess, list[DeviceGroup]] = {}
         self._on_row: dict[int, list[DeviceGroup]] = {}
         self._places: dict[DeviceId, tuple[DeviceGroup, int]] = {}
-        self._holds: Counter[DeviceId] = Counter()
+        self.uses: dict[DeviceId, DeviceUse] = {}
         self._versions: Ints = np.zeros(0, dtype=np.int64)
 
     @property
@@ -150,20 +171,33 @@ class Inventory:
         if row < len(self._versions):
             self._versions[row] += 1
 
-    def hold(self, device: DeviceId, change: int) -> None:
-        """Count one more or one fewer claim on a device, which need not be published."""
-        self._holds[device] += change
-        if not self._holds[device]:
-            del self._holds[device]
-        if found := self._places.get(device):
-            group, place = found
-            taken = group.taken | 1 << place if device in self._holds else group.taken & ~(1 << place)
-            if taken != group.taken:
-                group.taken = taken
+    def hold(self, item: AllocatedDevice, change: int) -> None:
+        """Count one more or one fewer allocation of a device, which need not be published."""
+        use = self.uses.get(item.id) or self.uses.setdefault(item.id, DeviceUse())
+        use.count(item, change)
+        if not (use.whole or use.shares):
+            del self.uses[item.id]
+        if found := self._places.get(item.id):
+            group, taken = found[0], found[0].taken
+            self._mark(*found)
+            if group.pool.counters or item.share is not None:
+                for other in self._groups[item.id[:2]] if group.pool.counters else [group]:
+                    other.changes += 1
+                    self._touch(other.access)
+            elif taken != group.taken:
                 self._touch(group.access)
 
-    def is_held(self, device: DeviceId) -> bool:
-        return device in self._holds
+    def contested(self, own: list[AllocatedDevice]) -> set[DeviceId]:
+        """The devices in use whose allocations could stand in the way of these."""
+        self._index()
+        pools = {found[0].pool for item in own if (found := self._places.get(item.id))}
+        consumers = (device for pool in pools if pool.counters for device in pool.counters.consumed_by)
+        return {device for device in (*(item.id for item in own), *consumers) if device in self.uses}
+
+    def rivals(self, own: list[AllocatedDevice], others: list[Use]) -> Iterator[Use]:
+        found = filter(None, (self._places.get(item.id) for item in own))
+        published = {group.devices[at].id: (group.devices[at], group.pool.counters) for group, at in found}
+        return rivals(own, others, published)
 
     def versions(self) -> Ints:
         """For each row, a number that grows when anything about the node's devices changes."""
@@ -185,10 +219,10 @@ class Inventory:
         return groups
 
     def taints(self, device: DeviceId) -> tuple[DeviceTaint, ...]:
-        """A rule also taints a device that is no longer published."""
+        """Those that evict. A rule also taints a device that is no longer published."""
         self._index()
         found = self._places.get(device)
-        return found[0].taints[found[1]] if found else taints_of(Device(device, {}), list(self._rules.values()))
+        return self._taints_of(found[0].devices[found[1]] if found else Device(device, {}), without_selector=False)
 
     def index_in_steps(self) -> Iterator[None]:
         while self._unindexed:
@@ -196,8 +230,17 @@ class Inventory:
             yield
 
     def _index(self) -> None:
+        if self._rules and self._indexed_as_all != self._bare_rule_taints_all():
+            self._indexed_as_all = not self._indexed_as_all
+            self._unindexed.update(self._slices)
         while self._unindexed:
             self._index_pool(self._unindexed.pop())
+
+    def _taints_of(self, device: Device, *, without_selector: bool) -> tuple[DeviceTaint, ...]:
+        rules = self._rules.values()
+        return device.taints + tuple(
+            [it.taint for it in rules if it.selects(device.id, without_selector=without_selector)]
+        )
 
     def _index_pool(self, pool_id: _PoolId) -> None:
         for group in self._groups.pop(pool_id, ()):
@@ -209,10 +252,12 @@ class Inventory:
         current = [item for item in slices if item.generation == newest]
         names = Counter(device.id.name for item in current for devices in item.devices.values() for device in devices)
         duplicate = next((name for name, count in names.items() if count > 1), "")
-        pool = Pool("/".join(pool_id), len(current) == current[0].slices_in_pool, duplicate)
-        rules = list(self._rules.values())
+        counters = PoolCounters(current)
+        is_complete = len(current) == current[0].slices_in_pool
+        pool = Pool("/".join(pool_id), is_complete, duplicate, counters if counters.consumed_by else None)
+        taints_of = partial(self._taints_of, without_selector=self._indexed_as_all)
         self._groups[pool_id] = [
-            DeviceGroup(pool, item.name, access, devices, rules)
+            DeviceGroup(pool, item.name, access, devices, list(map(taints_of, devices)))
             for item in current
             for access, devices in item.devices.items()
         ]
@@ -226,8 +271,14 @@ class Inventory:
             self._shared.setdefault(group.access, []).append(group)
         for place, device in enumerate(group.devices):
             self._places[device.id] = group, place
-            group.taken |= (device.id in self._holds) << place
+            if device.id in self.uses:
+                self._mark(group, place)
         self._regroup(group.access)
+
+    def _mark(self, group: DeviceGroup, place: int) -> None:
+        use, others = self.uses.get((device := group.devices[place]).id), ~(1 << place)
+        group.in_use = group.in_use & others | (use is not None) << place
+        group.taken = group.taken & others | bool(use and use.takes_whole(device)) << place
 
     def _unlist(self, group: DeviceGroup) -> None:
         access = group.access

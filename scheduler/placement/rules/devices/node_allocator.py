@@ -1,16 +1,25 @@
 """Some claims set against the devices of one node: whether they fit, and which devices they get."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from functools import reduce
 from itertools import accumulate, takewhile
+from operator import or_
 from typing import NamedTuple
 
 from scheduler.model.device_claims import MAX_DEVICES, Alternative, ClaimSpec
-from scheduler.model.devices import DeviceClass, Property, Value
+from scheduler.model.devices import DeviceClass, DeviceId, Property, Value
+from scheduler.model.version import MinorVersion
 from scheduler.placement.rules.devices.inventory import DeviceGroup
-from scheduler.placement.rules.devices.search import Option, Problem, Solution, bits, first_solution, is_solvable
+from scheduler.placement.rules.devices.node_limits import NodeLimits
+from scheduler.placement.rules.devices.problem import Limits, Option, Problem, Solution, bits
+from scheduler.placement.rules.devices.search import first_solution, is_solvable
+from scheduler.placement.rules.devices.usage import DeviceUse
 
 CANNOT_ALLOCATE = "cannot allocate all claims"
 TOO_LONG = "timed out trying to allocate devices"
+
+_SKIPS_INCOMPLETE_POOLS = (1, 35)
+_ONE_SHARE_A_DEVICE = (1, 36)  # Before, a request for several devices may get several shares of one.
 
 
 class Refusal(NamedTuple):
@@ -43,16 +52,17 @@ class NodeAllocator:
         specs: Sequence[ClaimSpec],
         classes: Mapping[str, DeviceClass],
         groups: list[DeviceGroup],
-        *,
-        uses_incomplete_pools: bool,
+        uses: Mapping[DeviceId, DeviceUse],
+        version: MinorVersion,
     ) -> None:
         self.specs = specs
         self.groups = groups
         self.requests = [alternatives for spec in specs for alternatives in spec.requests]
         self._classes = classes
-        self._uses_incomplete_pools = uses_incomplete_pools
+        self._version = version
         self._placed = list(zip(groups, accumulate((len(group.devices) for group in groups), initial=0), strict=False))
         self.taken = sum([group.taken << offset for group, offset in self._placed])
+        self.limits = NodeLimits(self._placed, uses)
         self.surveys = {item: self._survey(item) for alternatives in self.requests for item in alternatives}
         self._constraints: list[list[tuple[int, ...]]] = []  # For each alternative of each request.
         self.problem = self._pose()
@@ -64,8 +74,8 @@ class NodeAllocator:
             return Refusal(TOO_LONG, unsupported=True)
         if solvable:
             return None
-        for survey in self.surveys.values():
-            for group, place in self.locate(survey.matching & ~survey.usable & ~self.taken):
+        for item, survey in self.surveys.items():
+            for group, place in self.locate(survey.matching & ~survey.usable & ~self.taken_from(item)):
                 if feature := group.devices[place].unsupported:
                     return Refusal(f"{CANNOT_ALLOCATE}, and podberth does not support {feature}", unsupported=True)
         return Refusal(CANNOT_ALLOCATE)
@@ -76,8 +86,12 @@ class NodeAllocator:
             return None
         picks: list[list[Pick]] = [[] for _ in self.specs]
         for claim, alternatives, choice in zip(self.problem.claims, self.requests, solution, strict=True):
-            picks[claim] += [Pick(alternatives[choice.rank], *found) for found in self.locate(choice.devices)]
+            for device in sorted([*bits(choice.devices), *choice.again]):
+                picks[claim].append(Pick(alternatives[choice.rank], *next(self.locate(device))))
         return picks
+
+    def taken_from(self, item: Alternative) -> int:
+        return 0 if item.admin_access else self.taken
 
     def locate(self, devices: int) -> Iterator[tuple[DeviceGroup, int]]:
         for group, offset in self._placed if devices else ():
@@ -86,7 +100,7 @@ class NodeAllocator:
 
     def is_open(self, group: DeviceGroup) -> bool:
         """Whether devices may be allocated from its pool."""
-        return not group.pool.duplicate and (group.pool.is_complete or self._uses_incomplete_pools)
+        return not group.pool.duplicate and (group.pool.is_complete or self._version < _SKIPS_INCOMPLETE_POOLS)
 
     def error(self) -> tuple[str, str] | None:
         """What would end kube-scheduler's search of this node with an error, and the device or pool at fault."""
@@ -111,7 +125,7 @@ class NodeAllocator:
             if (first := first_solution(before)) is None:
                 break
             for rank, item in enumerate(alternatives):
-                errors = self.surveys[item].errors & ~self.taken
+                errors = self.surveys[item].errors & ~self.taken_from(item)
                 for device in bits(errors):
                     # The first way to come to this device, which ends with taking it.
                     way = first_solution(before.followed_by(Option(rank, device, 1)))
@@ -137,10 +151,15 @@ class NodeAllocator:
 
     def _up_to_misfit(self, index: int, rank: int, chosen: Solution) -> int:
         """An alternative's devices as far as the first that breaks a constraint. None, if a taken one comes sooner."""
-        survey, used = self.surveys[self.requests[index][rank]], self.taken | sum(it.devices for it in chosen)
+        item, limits = self.requests[index][rank], self.problem.limits or Limits()
+        survey, used = self.surveys[item], reduce(or_, (it.devices & ~limits.shareable for it in chosen), self.taken)
+        used = 0 if item.admin_access else used
         covered = {
-            constraint: sum(it.devices for at, it in enumerate(chosen) if constraint in self._constraints[at][it.rank])
+            constraint: reduce(
+                or_, (it.devices for at, it in enumerate(chosen) if constraint in self._constraints[at][it.rank]), 0
+            )
             for constraint in self._constraints[index][rank]
+            if constraint not in limits.distinct
         }
         devices = 0
         for device in takewhile(lambda device: device & survey.usable & ~used, bits(survey.matching)):
@@ -160,12 +179,15 @@ class NodeAllocator:
         matching = usable = errors = 0
         for group, offset in self._placed:
             selected = group.selected(expressions)
-            matching |= selected.matching << offset
+            found = selected.matching & group.large_enough(item.capacity) if item.capacity else selected.matching
+            matching |= found << offset
             if self.is_open(group):
-                usable |= (selected.matching & group.usable(item.tolerations)) << offset
+                usable |= (found & group.usable(item.tolerations)) << offset
                 if selected.errors:
                     errors |= sum(1 << place for place in selected.errors) << offset
-        return DeviceSets(matching, usable, errors)
+        if item.count is None:  # To kube-scheduler, all devices are those with enough capacity left.
+            matching &= ~sum(self.limits.lacking(item.capacity, with_counters=False))
+        return DeviceSets(matching, usable & matching, errors)
 
     def _amount(self, item: Alternative) -> int:
         return self.surveys[item].matching.bit_count() if item.count is None else item.count
@@ -181,15 +203,31 @@ class NodeAllocator:
                     tuple([index for index, constraint in constraints if item.is_among(constraint.requests)])
                     for item in alternatives
                 ]
-                options = [
-                    Option(rank, self.surveys[item].usable & ~self.taken, amount, covering[rank])
-                    for rank, item in enumerate(alternatives)
-                    if (amount := self._amount(item))  # "All" must be at least one.
-                ]
+                options = [self._option(item, rank, covering[rank]) for rank, item in enumerate(alternatives)]
                 self._constraints.append(covering)
-                requests.append(tuple([item for item in options if item.candidates.bit_count() >= item.amount]))
+                requests.append(tuple(filter(self._may_be_met, options)))
                 claims.append(number)
-        return Problem(tuple(requests), tuple(claims), tuple(value_sets))
+        return Problem(tuple(requests), tuple(claims), tuple(value_sets), self._limits(requests))
+
+    def _option(self, item: Alternative, rank: int, constraints: tuple[int, ...]) -> Option:
+        free, shares = self.surveys[item].usable & ~self.taken_from(item), self.limits.shares(item.capacity)
+        pinned = free & self.limits.shareable if item.count is None else 0
+        return Option(rank, free, self._amount(item), constraints, pinned, shares, item.admin_access)
+
+    def _may_be_met(self, option: Option) -> bool:
+        """Even `All` must be at least one."""
+        return 0 < option.amount <= option.candidates.bit_count() or bool(option.candidates & self.limits.shareable)
+
+    def _limits(self, requests: list[tuple[Option, ...]]) -> Limits | None:
+        """None if the choice is only of which request gets which device."""
+        limits, options = self.limits, [option for options in requests for option in options]
+        constraints = (constraint for spec in self.specs for constraint in spec.constraints)
+        distinct = tuple([index for index, constraint in enumerate(constraints) if constraint.is_distinct])
+        tied = limits.shareable | sum(limits.counters)
+        if not (distinct or any(option.admin_access or option.candidates & tied for option in options)):
+            return None
+        may_repeat = self._version < _ONE_SHARE_A_DEVICE
+        return Limits(tuple(limits.left), tuple(limits.counters.items()), limits.shareable, distinct, may_repeat)
 
     def _value_sets(self, attribute: Property) -> tuple[int, ...]:
         found: dict[Value, int] = {}

@@ -14,7 +14,7 @@ from scheduler.placement.rules.devices.search import first_solution
 from scheduler.placement.state.arrays import Ints, Mask, Recent
 from scheduler.placement.state.cluster import Cluster
 
-SCORES_ALTERNATIVES = _SKIPS_INCOMPLETE_POOLS = (1, 35)
+SCORES_ALTERNATIVES = (1, 35)
 QUICK_LOOK = 32  # So many nodes can be judged, or pools indexed, without a pause.
 _PASSES = 4
 _WORK_A_NODE, _WORK_AN_EVALUATION = 30, 100  # As `Cluster.work` counts it.
@@ -55,9 +55,7 @@ class NodeVerdicts:
         if self._needs.served and (extended := claim_on(cluster.nodes[row], self._needs.served)):
             specs = (*specs, extended.spec)
         groups = self._inventory.groups_on(row)
-        return NodeAllocator(
-            specs, self._classes, groups, uses_incomplete_pools=cluster.kube_version < _SKIPS_INCOMPLETE_POOLS
-        )
+        return NodeAllocator(specs, self._classes, groups, self._inventory.uses, cluster.kube_version)
 
     def stale_rows(self) -> list[int]:
         versions = self._inventory.versions()
@@ -114,7 +112,7 @@ class NodeVerdicts:
         """Nodes that reach the same matching devices share an answer: taking one such device concerns them all."""
         groups = [group for group in self._inventory.groups_on(row) if self._matters(group)]
         extended = self._needs.served and claim_on(self._cluster.nodes[row], self._needs.served)
-        key = extended, *groups, *[group.taken for group in groups]
+        key = extended, *groups, *[(group.taken, group.changes) for group in groups]
         self._refusals[row], self._points[row] = self._answers.remember(key, lambda: self._answer(row))
         self._versions[row] = self._inventory.versions()[row]
         self._cluster.work += _WORK_A_NODE

@@ -21,7 +21,7 @@ class DeviceUsage(NamedTuple):
 
     @property
     def allocated(self) -> int:
-        return sum(group.taken.bit_count() for group in self.groups)
+        return sum(group.in_use.bit_count() for group in self.groups)
 
     @property
     def total(self) -> int:
@@ -48,7 +48,7 @@ def double_allocations(claims: Iterable[ResourceClaim]) -> list[str]:
     index = Claims(hold=lambda device, change: None)
     for claim in claims:
         index.replace(None, claim)
-    return [allocated_twice(device, keys) for device, keys in sorted(index.holders.items()) if len(keys) > 1]
+    return [allocated_twice(device, keys) for device in sorted(index.holders) if (keys := index.doubled(device))]
 
 
 def _usage(groups: Iterable[DeviceGroup]) -> list[DeviceUsage]:

@@ -1,70 +1,25 @@
-"""Choose devices for requests on one node. A set of devices is an integer, with a bit for each.
+"""Choose devices for requests on one node.
 
 kube-scheduler tries the devices in every order. This finds the same first solution, but branches only on alternatives
-and on the values of constraints, and leaves the rest to bipartite matching.
+and on the values of constraints, and leaves the rest to bipartite matching. A problem with limits is searched in order.
 """
 
 from collections.abc import Iterator
 from functools import lru_cache, reduce
 from operator import or_
-from typing import NamedTuple
 
 from scheduler.model.device_claims import MAX_DEVICES
+from scheduler.placement.rules.devices.ordered_search import OrderedSearch
+from scheduler.placement.rules.devices.problem import MAX_STEPS, Choice, Option, Problem, SearchTooLong, Solution, bits
 
-MAX_STEPS = 20_000
-
-
-class SearchTooLong(Exception):
-    """No solution was found, and none was ruled out, within `MAX_STEPS`."""
-
-
-class Option(NamedTuple):
-    """An alternative, as it stands on one node."""
-
-    rank: int  # Its place among the request's alternatives.
-    candidates: int
-    amount: int
-    constraints: tuple[int, ...] = ()  # Indexes into `Problem.value_sets`.
-    pinned: int = 0  # Candidates that it must get.
-
-
-class Problem(NamedTuple):
-    requests: tuple[tuple[Option, ...], ...]
-    claims: tuple[int, ...]  # The number of each request's claim. A claim's requests are adjacent.
-    value_sets: tuple[tuple[int, ...], ...] = ()  # For each constraint, the devices that have each value.
-
-    def only(self, first: int, end: int) -> "Problem":
-        return Problem(self.requests[first:end], self.claims[first:end], self.value_sets)
-
-    def followed_by(self, option: Option) -> "Problem":
-        """With one more request, in a claim of its own."""
-        return Problem((*self.requests, (option,)), (*self.claims, -1), self.value_sets)
-
-    def with_option(self, request: int, option: Option) -> "Problem":
-        return self._replace(requests=(*self.requests[:request], (option,), *self.requests[request + 1 :]))
-
-
-class Choice(NamedTuple):
-    rank: int
-    devices: int
-
-
-Solution = tuple[Choice, ...]  # One for each request.
 _Matching = dict[int, tuple[int, int]]  # For a device's bit: the request that has it, and all that could replace it.
-
-
-def bits(devices: int) -> Iterator[int]:
-    """Each device as a set of one, lowest first."""
-    while devices:
-        yield (lowest := devices & -devices)
-        devices ^= lowest
 
 
 @lru_cache(maxsize=4096)
 def is_solvable(problem: Problem) -> bool | None:
     """None if the search was too long. Nodes that are alike pose equal problems."""
     try:
-        return _Search().solve(problem) is not None
+        return (OrderedSearch(problem).solve() if problem.limits else _Search().solve(problem)) is not None
     except SearchTooLong:
         return None
 
@@ -74,6 +29,8 @@ def first_solution(problem: Problem) -> Solution | None:
     """Each request in turn gets the earliest alternative, then the earliest devices, that leave the rest solvable."""
     search, best = _Search(), None
     try:
+        if problem.limits:
+            return OrderedSearch(problem).solve()
         if (best := search.solve(problem)) is None:
             return None
         for index, options in enumerate(problem.requests):

@@ -62,7 +62,7 @@ class Selector:
     def _key(self, device: Device) -> Hashable:
         names, properties = self._names, device.properties
         if names is None:
-            return device.id.driver, *properties, *properties.values()
+            return device.id.driver, device.is_shareable, *properties, *properties.values()
         return device.id.driver, *[item for item in properties.items() if item[0].name in names]
 
     def _compile(self, expression: str) -> Callable[[dict[str, Any]], bool]:
@@ -130,7 +130,7 @@ def _growth(words: list[str]) -> int:
 def _cel_device(device: Device) -> dict[str, Any]:
     found: dict[str, Any] = {
         "driver": device.id.driver,
-        "allowMultipleAllocations": False,
+        "allowMultipleAllocations": device.is_shareable,
         ATTRIBUTES: {},
         CAPACITY: {},
     }

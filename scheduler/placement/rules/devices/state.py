@@ -2,17 +2,19 @@
 
 from typing import NamedTuple
 
-from scheduler.model.device_claims import ResourceClaim
+from scheduler.model.device_claims import Allocation, ResourceClaim
 from scheduler.model.devices import DeviceClass, DeviceId, DeviceTaintRule, ResourceSlice
 from scheduler.model.pod import Pod
-from scheduler.placement.rules.devices.claims import Claims, exclusive_devices
+from scheduler.placement.rules.devices.claims import Claims
 from scheduler.placement.rules.devices.extended_resources import ExtendedClaim, ServedRequest, classes_by_resource
 from scheduler.placement.rules.devices.inventory import Inventory
 from scheduler.placement.rules.devices.node_verdicts import DeviceNeeds, NodeVerdicts
+from scheduler.placement.rules.devices.usage import Use, used_devices
 from scheduler.placement.state.arrays import Recent
 from scheduler.placement.state.cluster import Cluster, RuleState, RuleWarning
 
 DOUBLE_ALLOCATION = "DeviceAllocatedTwice"
+_BARE_RULE_TAINTS_NONE = (1, 38)  # Before, kube-scheduler applies a DeviceTaintRule with no selector to every device.
 
 _DeviceRecord = DeviceClass | ResourceSlice | DeviceTaintRule | ResourceClaim
 
@@ -30,7 +32,7 @@ class DeviceState(RuleState):
     def __init__(self, cluster: Cluster) -> None:
         super().__init__(cluster)
         self.classes: dict[str, DeviceClass] = {}
-        self.inventory = Inventory(cluster.nodes)
+        self.inventory = Inventory(cluster.nodes, lambda: cluster.kube_version < _BARE_RULE_TAINTS_NONE)
         self.claims = Claims(self.inventory.hold)
         self.reservations: dict[str, Reservation] = {}  # By the pod's UID.
         self.unconfirmed: set[str] = set()  # The keys of claims that podberth will give back if they have a rival.
@@ -43,8 +45,8 @@ class DeviceState(RuleState):
         if isinstance(old, ResourceClaim | None) and isinstance(new, ResourceClaim | None):
             self.claims.replace(old, new)
             for claim in filter(None, (old, new)):
-                for device in exclusive_devices(claim.allocation):
-                    self._watch_for_double(device)
+                for device in used_devices(claim.allocation):
+                    self._watch_for_double(device.id)
         elif isinstance(old, ResourceSlice | None) and isinstance(new, ResourceSlice | None):
             self.inventory.replace_slice(old, new)
         elif isinstance(old, DeviceTaintRule | None) and isinstance(new, DeviceTaintRule | None):
@@ -79,6 +81,12 @@ class DeviceState(RuleState):
         made = self.claims.for_extended_resources.get(pod.uid)
         return [f"{pod.namespace}/{entry.claim_name}" for entry in pod.device_claims] + ([made.key] if made else [])
 
+    def rival(self, key: str, allocation: Allocation) -> Use | None:
+        """What another claim has, stored or admitted, that leaves too little for this allocation."""
+        contested = self.inventory.contested(own := used_devices(allocation))
+        uses = (*self.claims.stored_uses(contested), *self.claims.admitted_uses(contested))
+        return next(self.inventory.rivals(own, [use for use in uses if use.claim_key != key]), None)
+
     def pods_of(self, claim: ResourceClaim) -> list[Pod]:
         cluster = self.cluster
         found = (cluster.placed.get(item.uid) or cluster.unbound.get(item.uid) for item in claim.reserved_for)
@@ -102,7 +110,7 @@ class DeviceState(RuleState):
             cluster.changes.anything = True
 
     def _watch_for_double(self, device: DeviceId) -> None:
-        holders = [key for key in self.claims.holders.get(device, ()) if key not in self.unconfirmed]
+        holders = [key for key in self.claims.doubled(device) if key not in self.unconfirmed]
         if len(holders) > 1 and device not in self._warnings:
             pods = [pod for key in holders for pod in self.pods_of(self.claims.by_key[key])]
             self._warnings[device] = RuleWarning(DOUBLE_ALLOCATION, allocated_twice(device, holders), pods)

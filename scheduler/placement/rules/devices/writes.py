@@ -81,7 +81,7 @@ def _reserve(state: DeviceState, pod: Pod, node_name: str, booked: ResourceClaim
         else:
             status: dict[str, Any] = {"reservedFor": msgspec.to_builtins([*claim.reserved_for, consumer(pod)])}
             if pending.assumed:
-                status["allocation"], pending.may_be_allocated = pending.assumed.document(), True
+                status["allocation"], pending.may_be_allocated = pending.assumed.document(claim), True
             yield from _write(state, claim, _patch_status(claim, status), f"reserve claim {claim.key}")
 
 
@@ -134,10 +134,10 @@ def _check(state: DeviceState, claim: ResourceClaim, allocation: Allocation, nod
     cluster = state.cluster
     if (node := cluster.nodes.get(node_name)) and not allocation.nodes.matches(node.name, node.labels):
         raise RuleFailed(f"claim {claim.key} got allocated elsewhere in the meantime")
-    rival = state.claims.rival(claim.key, allocation)
+    rival = state.rival(claim.key, allocation)
     if rival and all(pod.uid in cluster.unbound for pod in state.pods_of(claim)):
         raise RuleFailed(
-            f"device {rival[0]} got allocated to claim {rival[1]} in the meantime",
+            f"device {rival.device.id} got allocated to claim {rival.claim_key} in the meantime",
             without_names="a device got allocated to another claim in the meantime",
         )
 
