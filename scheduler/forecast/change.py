@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 
-from scheduler.forecast.harms import Harm
+from scheduler.forecast.harms import Caution, Harm
 from scheduler.model.kinds import Record
 from scheduler.model.node import Node
 from scheduler.model.pod import Pod
@@ -31,7 +31,7 @@ class Change:
     # A release's hooks, in order. Each runs to its end, before all the rest or after it.
     first: Sequence["Change"] = ()
     last: Sequence["Change"] = ()
-    findings: Sequence[Harm] = ()  # What is known without playing it, such as what the API server refuses.
+    findings: Sequence[Harm | Caution] = ()  # What is known without playing it, such as what the API server refuses.
 
     @property
     def node_names(self) -> list[str]:

@@ -49,6 +49,7 @@ class InstantScheduler:
         if rng:
             salt = rng.random()  # Drawn once: the order in which names are asked about changes with each rollback.
             self._scheduler.state.victims.tie_break = cache(lambda name: sha256(f"{salt} {name}".encode()).hexdigest())
+        self._rng = rng
         self.woken = 0  # How many pods from before the run it has looked at.
         self._on_woken: Callable[[Pod], None] = lambda pod: None
         self._opened: set[str] = set()  # The nodes that have gained, since the backlog was last asked.
@@ -130,6 +131,9 @@ class InstantScheduler:
         pods, queue = self._unbound(uids), self._scheduler.queue
         queued = [pod for pod in pods if self._scheduler.is_ours_to_place(pod) and pod.uid not in queue]
         ages = {pod.uid: int(pod.created.timestamp()) - 2**40 if pod.created else -1 for pod in queued}
+        if self._rng and len(names := sorted({pod.shape.scheduler_name for pod in queued})) > 1:
+            first = self._rng.choice(names)  # Each scheduler has a queue of its own, and either may be quicker.
+            ages |= {pod.uid: ages[pod.uid] - 2**40 for pod in queued if pod.shape.scheduler_name == first}
         for pod in sorted(queued, key=lambda pod: ages[pod.uid]):
             queue.readmit(QueuedPod(pod, (False, ages[pod.uid]), 0))
         self.woken += len(pods)

@@ -18,7 +18,7 @@ from scheduler.forecast.controllers.deployment import DeploymentController
 from scheduler.forecast.controllers.job import JobController
 from scheduler.forecast.controllers.replica_set import ReplicaSetController
 from scheduler.forecast.controllers.stateful_set import StatefulSetController
-from scheduler.forecast.harms import Harm, HarmKind
+from scheduler.forecast.harms import Caution, Harm, HarmKind
 from scheduler.forecast.node_controller import keeps_deleted_pods
 from scheduler.forecast.outage import ORPHANS_DELETED_AFTER, Outage
 from scheduler.forecast.pod_api import PodApi
@@ -73,7 +73,7 @@ class Simulation:
         self.impacts: dict[str, PodImpact] = {}  # By UID.
         self.disrupted: list[Pod] = []  # The pods from before the change that were evicted, preempted or lost.
         self.held: dict[Hashable, list[Pod]] = {}  # Evictions yet to be allowed, in rows that budgets treat alike.
-        self.findings: list[Harm] = []
+        self.findings: list[Harm | Caution] = []
         self.pod_events = 0
         self.has_ties = False
         self.has_daemon_race = False  # Whether waiting pods were made to wait for new DaemonSet pods.

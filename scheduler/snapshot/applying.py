@@ -8,10 +8,11 @@ import msgspec
 
 from scheduler.forecast.admission.quota import QUOTA, is_counted
 from scheduler.forecast.autoscalers import AUTOSCALER
-from scheduler.forecast.harms import Harm, HarmKind
+from scheduler.forecast.harms import Caution, Harm, HarmKind
 from scheduler.forecast.result import Unchecked
 from scheduler.manifests.apply.appliers import body_of
 from scheduler.manifests.apply.canonical import Path, canonical, changed_paths
+from scheduler.manifests.apply.gated_fields import drop_gated_fields
 from scheduler.manifests.apply.hooks import is_forced
 from scheduler.manifests.apply.known_fields import unknown_part
 from scheduler.manifests.apply.merging import Update, update
@@ -22,10 +23,10 @@ from scheduler.manifests.documents import Item, blaming
 from scheduler.manifests.hiding import hidden
 from scheduler.model.errors import UserError
 from scheduler.model.kinds import BUDGET, Kind, Record
+from scheduler.model.version import show_version
 from scheduler.snapshot.files import Key, Manifests
 from scheduler.snapshot.sources import Sources
 from scheduler.snapshot.stored import is_workload
-from scheduler.workloads.fields import MAX_UNAVAILABLE_SINCE
 from scheduler.workloads.owners import SCALABLE, WorkloadKey
 from scheduler.workloads.template_changes import canonical_template
 from scheduler.workloads.workload import Workload
@@ -76,7 +77,7 @@ class Applied:
     fields: list[str] = field(default_factory=list)  # That an update changes, each in a word.
     workload: Workload | None = None  # As merged,
     record: Record | None = None  # and the same for one of `LIMIT_KINDS`.
-    harms: list[Harm] = field(default_factory=list)
+    harms: list[Harm | Caution] = field(default_factory=list)
     unchecked: list[Unchecked] = field(default_factory=list)
 
     @property
@@ -111,7 +112,7 @@ class Applying:
         """For a kind that podberth does not know."""
         if (base := self._manifests.base.get(item.identity)) and body_of(base.document()) == body_of(item.document()):
             return False
-        return not stored or bool((result := self._merge(item, stored.document())).paths or result.uncertain)
+        return not stored or bool((result := self._merge(item, stored.document(), [])).paths or result.uncertain)
 
     def _create(self, item: Item) -> Applied:
         # Thousands of typed pods may differ in their names alone.
@@ -129,13 +130,19 @@ class Applying:
     def _update(self, item: Item, stored: Item, workload: Workload | None) -> Applied:
         live = stored.document()
         is_merged = is_workload(item) or item.kind in LIMIT_KINDS
-        result = self._merge(item, live, removes=is_merged)
+        dropped: list[str] = []
+        result = self._merge(item, live, dropped, removes=is_merged)
         merged = _with_body(item, result.body)
         no_patch = ""
         if workload and not result.is_server_side:
             specs = (value_at(it, f"{workload.template_path}.spec") or {} for it in (live, workload.document))
             no_patch = why_no_patch(*specs)
         applied = Applied(bool(result.paths or result.conflicts or no_patch), _words(result.paths))
+        for name in dropped:
+            message = (
+                f"Kubernetes {show_version(self._kube_version)} drops {name}, unless its feature gate is turned on"
+            )
+            applied.harms.append(Caution("droppedField", key_of(item), message))
         applied.workload = workload and self._manifests.workload(merged)
         if result.uncertain and not (workload and self._is_of_no_consequence(item, stored, result)):
             names = ", ".join(_words(result.uncertain))
@@ -144,7 +151,7 @@ class Applying:
         if not applied.is_changed:
             return applied
         document = merged.document()
-        immutable = why_immutable(item.kind, live, document.get("spec", {}), result.paths)
+        immutable = why_immutable(item.kind, live, document.get("spec", {}), result.paths, self._kube_version)
         if immutable and workload and item.kind == "Job" and is_forced(item):
             workload.is_recreated = True
             return self._create(item)
@@ -184,13 +191,12 @@ class Applying:
         except UserError:
             return False
 
-    def _merge(self, item: Item, live: Document, *, removes: bool = True) -> Update:
+    def _merge(self, item: Item, live: Document, dropped: list[str], *, removes: bool = True) -> Update:
+        """Adds to `dropped` the fields that the server will not store."""
         base = self._manifests.base.get(item.identity)
         manifest, before = msgspec.json.decode(item.text), base.document() if base else None
-        if item.kind == "StatefulSet" and self._kube_version < MAX_UNAVAILABLE_SINCE:
-            path = "spec.updateStrategy.rollingUpdate"
-            if value_at(live, f"{path}.maxUnavailable") is None:  # The server drops it.
-                (value_at(manifest, path) or {}).pop("maxUnavailable", None)
+        if is_workload(item) and item.kind in SPECS:
+            dropped += drop_gated_fields(item.kind, manifest, live, self._kube_version)
         if self._hides:
             manifest, before = hidden(manifest, item.namespace), hidden(before, item.namespace)
         return update(live, manifest, before, removes=removes)

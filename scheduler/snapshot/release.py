@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from scheduler.forecast.admission.references import SERVICE_ACCOUNT, ServiceAccountName
 from scheduler.forecast.change import NO_CHANGE, Change
-from scheduler.forecast.harms import Harm, HarmKind
+from scheduler.forecast.harms import Caution, Harm, HarmKind
 from scheduler.forecast.result import Unchecked
 from scheduler.manifests.apply.appliers import is_synced_by_argo
 from scheduler.manifests.apply.hooks import Hook, hook_of, is_kept
@@ -64,7 +64,7 @@ class _Builder:
         self._applying = Applying(sources, manifests)
         self._applied: list[Workload] = []
         self._unchanged: list[WorkloadKey] = []
-        self._harms: list[Harm] = []
+        self._harms: list[Harm | Caution] = []
         self._hooks: dict[str, list[tuple[int, str, Change]]] = {"pre": [], "post": []}
         self._skipped: defaultdict[str, list[Item]] = defaultdict(list)
 

@@ -35,7 +35,7 @@ class Controller:
         self._is_template_known = self._last_stored() is not None
         self.refusal = ""  # Of the last pod that it could not create.
         self.adopt()
-        self._missing_before = 0 if self.may_roll or self.replicas > self.had_replicas else self.missing
+        self._missing_before = 0 if self.may_roll else max(self.missing - max(self.replicas - self.had_replicas, 0), 0)
 
     def adopt(self) -> None:
         """Count the pods that exist."""
@@ -55,7 +55,7 @@ class Controller:
     def rescale(self, replicas: int) -> None:
         """An autoscaler sets a new size."""
         self.had_pods = list(self.pods.values()) if self.had_pods is None else self.had_pods
-        self.replicas, self.is_changed, self._missing_before = replicas, True, 0
+        self.replicas, self.is_changed = replicas, True
 
     def look_again(self) -> None:
         """Try again for the pods that it was already failing to create before the change."""
@@ -80,7 +80,7 @@ class Controller:
     @property
     def newly_missing(self) -> int:
         """Those of them that are missing because of the change."""
-        return self.missing - self._missing_before
+        return self.missing - (self._missing_before if self.replicas <= self.had_replicas else 0)
 
     @property
     def outdated(self) -> int:

@@ -53,7 +53,7 @@ class DeploymentController(Controller):
     def missing(self) -> int:
         if self.awaited:
             return max(self.replicas - len(self.pods), 0)
-        return sum(max(it.replicas - len(it.pods), 0) for it in self._sets.values())
+        return min(sum(max(it.replicas - len(it.pods), 0) for it in self._sets.values()), self.replicas)
 
     @property
     def awaited(self) -> list[Pod]:
@@ -69,7 +69,7 @@ class DeploymentController(Controller):
 
     @property
     def outdated(self) -> int:
-        return 0 if self.fields.spec.paused else sum(it.replicas for it in self._sets.values() if it is not self._new)
+        return 0 if self.fields.spec.paused else sum(len(it.pods) for it in self._sets.values() if it is not self._new)
 
     def _existing_sets(self) -> dict[str, ReplicaSet]:
         index, by_owner = self.api.index, defaultdict[str, list[Pod]](list)

@@ -23,8 +23,9 @@ _FIRST_BACKOFF, _LONGEST_BACKOFF = 10, 600
 class JobController(Controller):
     def adopt(self) -> None:
         self._spec = self.fields.spec.of_pods
-        # The API server refuses a new template, so it can come only by deleting the Job and creating it again.
-        self._is_made_anew = self.key.kind == "Job" and self.has_new_template and bool(self.stored or self.pods)
+        # A stored Job's new template was found to be one that the server allows, as it may be while it is suspended.
+        needs_deleting = self.applied and self.applied.is_recreated if self.stored else self.pods
+        self._is_made_anew = self.key.kind == "Job" and self.has_new_template and bool(needs_deleting)
         self._status = Status() if self._is_made_anew else fields_of(self.stored).status
         self._doomed = by_name(self.pods.values()) if self._is_made_anew else []
         self._failures, self._why_failed, self._backoff = self._status.failed, "", 0

@@ -9,8 +9,19 @@ from scheduler.manifests.apply.workload_fields import SPECS
 from scheduler.manifests.checks import OBJECT_NAME, Invalid, shown
 from scheduler.manifests.defaults import Document, value_at
 from scheduler.manifests.schema import check_object
+from scheduler.model.version import MinorVersion
 
-_SCHEDULING = ("affinity.nodeAffinity", "nodeSelector", "schedulingGates", "tolerations")
+# What may change in the template of a suspended Job.
+_SCHEDULING = (
+    "metadata.annotations",
+    "metadata.labels",
+    "spec.affinity.nodeAffinity",
+    "spec.nodeSelector",
+    "spec.schedulingGates",
+    "spec.tolerations",
+)
+_RESOURCES = ("spec.containers.resources", "spec.initContainers.resources")
+_RESOURCES_SINCE = (1, 36)
 _RESTARTS = ("activeDeadlineSeconds", "containers.image", "initContainers.image", "terminationGracePeriodSeconds")
 _JOB = "backoffLimitPerIndex completionMode completions managedBy podFailurePolicy selector successPolicy template"
 
@@ -33,17 +44,26 @@ _IMMUTABLE = {
 _MAX_NAME = {"CronJob": 52, "Job": 63, "StatefulSet": 63}
 
 
-def why_immutable(kind: str, stored: Document, spec: Document, paths: Sequence[Path]) -> str:
+def why_immutable(kind: str, stored: Document, spec: Document, paths: Sequence[Path], version: MinorVersion) -> str:
     """`spec` is the merged one, and `paths` are the fields that change."""
     mutable = _in_spec((*_RESTARTS, "schedulingGates", "tolerations")) if kind == "Pod" else []
     if kind == "Job" and spec.get("completionMode") == "Indexed" and spec.get("completions") == spec.get("parallelism"):
         mutable.append("spec.completions")
-    if kind == "Job" and value_at(stored, "spec.suspend") and not value_at(stored, "status.startTime"):
-        mutable += ["spec.template.metadata", *(f"spec.template.spec.{name}" for name in _SCHEDULING)]
+    if kind == "Job" and value_at(stored, "spec.suspend"):
+        mutable += [f"spec.template.{name}" for name in _mutable_while_suspended(stored.get("status") or {}, version)]
     changed = [".".join(path) for path in paths]
     changed = [path for path in changed if not any(_is_under(path, field) for field in mutable)]
     fields = [field for field in _IMMUTABLE.get(kind, ()) if any(_is_under(path, field) for path in changed)]
     return f"{' and '.join(fields)} cannot be changed" if fields else ""
+
+
+def _mutable_while_suspended(status: Document, version: MinorVersion) -> tuple[str, ...]:
+    if version < _RESOURCES_SINCE:
+        return () if status.get("startTime") else _SCHEDULING
+    has_stopped = any((it["type"], it["status"]) == ("Suspended", "True") for it in status.get("conditions", ()))
+    return (
+        (*_SCHEDULING, *_RESOURCES) if (has_stopped or not status.get("startTime")) and not status.get("active") else ()
+    )
 
 
 def why_no_patch(stored: Document, wanted: Document) -> str:
