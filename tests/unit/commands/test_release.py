@@ -318,3 +318,23 @@ def test_a_podberth_outside_the_cluster_tells_by_its_lease_whom_it_preempts(plan
     urgent = build.pod("urgent", cpu="2", priorityClassName="system-node-critical")
     assert "preempted" in plan(state, urgent)["harms"]
     assert "preempted" not in plan(state, urgent, flags=("--preempt", "own"))["harms"]
+
+
+@pytest.mark.parametrize(("version", "is_dropped"), [("1.34", True), ("1.35", False)])
+def test_a_field_whose_gate_is_off_starts_no_rollout(plan, version, is_dropped):
+    found = plan(state_of(applied(web())), web(hostnameOverride="a"), flags=("--kube-version", version))
+    assert kinds(found["findings"]) == ["droppedField"] * is_dropped
+    assert bool(found["superseded"]) == bool(found["unchecked"]) != is_dropped
+
+
+@pytest.mark.parametrize(
+    ("change", "version", "is_refused"),
+    [("labels", "1.34", False), ("name", "1.34", True), ("cpu", "1.35", True), ("cpu", "1.36", False)],
+)
+def test_what_may_change_in_a_suspended_job(plan, change, version, is_refused):
+    old = workload("Job", "web", spec={"suspend": True})
+    new = workload("Job", "web", spec={"suspend": True}, cpu="2") if change == "cpu" else deepcopy(old)
+    metadata = new["spec"]["template"]["metadata"]
+    metadata |= {"labels": {"labels": metadata["labels"] | {"a": "b"}}, "name": {"name": "a"}, "cpu": {}}[change]
+    found = plan([*NODES, applied(old)], new, flags=("--kube-version", version))
+    assert kinds(found["findings"]) == ["refused"] * is_refused
