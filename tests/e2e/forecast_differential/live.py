@@ -151,9 +151,10 @@ class LiveCluster:
 
     def admits(self, controller):
         """Whether the API server would take one more pod of this controller."""
-        spec = controller["spec"]["template"]["spec"]
+        spec, metadata = (controller["spec"]["template"][part] for part in ("spec", "metadata"))
+        metadata = {key: metadata.get(key) for key in ("labels", "annotations", "finalizers")} | {"name": "probe"}
         claims = [{"name": o.name(it)} for it in controller["spec"].get("volumeClaimTemplates", [])]
-        pod = {"metadata": {"name": "probe"}, "spec": spec | {"volumes": spec.get("volumes", []) + claims}}
+        pod = {"metadata": metadata, "spec": spec | {"volumes": spec.get("volumes", []) + claims}}
         return self._is_accepted(f"/api/v1/namespaces/{controller['metadata']['namespace']}/pods?dryRun=All", pod)
 
     def why_invalid(self, manifest):
@@ -284,6 +285,14 @@ class LiveCluster:
         with contextlib.suppress(Refused):  # It has been done already, or the object has gone.
             if kind == "PersistentVolumeClaim":
                 await self._provision(item)
+            elif (
+                kind == "Pod"
+                and o.is_terminating(item)
+                and o.owner(item)[0] != "Job"
+                and "finalizers" in item["metadata"]
+            ):
+                done = {"metadata": {"finalizers": None}}  # As their controllers would.
+                await self.plane.connection.api.request("PATCH", o.address(item), done, content_type=MERGE_PATCH)
             elif kind == "Pod" and o.owner(item)[0] == "Job" and o.is_ready(item):
                 await self._backdate(item)
             elif kind == "VolumeAttachment" and not item["status"]["attached"]:

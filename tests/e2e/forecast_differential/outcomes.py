@@ -118,12 +118,13 @@ class Before:
             for it in change.edited or ()
             if it["kind"] in ("Deployment", "StatefulSet") and "replicas" not in it["spec"]
         }
+        rolled = {o.name(it) for kind in o.WORKLOADS for it in changed[kind] if self._is_changed(it, *_ROLLOUT_FIELDS)}
         budgets = live.all("PodDisruptionBudget")
         daemon_sets = [(item["status"], self.daemon_sets.get(o.name(item), {})) for item in live.all("DaemonSet")]
         return {
             "pending": len(new_waiting),
             "unservedScheduler": any(pod["spec"]["schedulerName"] not in SERVED for pod in new_waiting),
-            "neverCreated": shortfall(live) - self.shortfall,
+            "neverCreated": shortfall(live) - Counter({it: n for it, n in self.shortfall.items() if it not in rolled}),
             "stalledRollouts": any(
                 is_stalled(live, item)
                 for kind in o.WORKLOADS
