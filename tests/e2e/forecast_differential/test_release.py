@@ -28,8 +28,10 @@ def named():
 
 
 def can_be_followed(manifest):
-    """The judge tells whose a pod is by its label `app`."""
+    """The judge tells whose a pod is by its label `app`, and a Job must not end while it looks."""
     spec = manifest["spec"]
+    if "activeDeadlineSeconds" in spec:
+        return False
     return "template" not in spec or spec["template"].get("metadata", {}).get("labels", {}).get("app") == o.name(
         manifest
     )
@@ -111,6 +113,10 @@ def test_the_release_comes_true(live, seed, tally, definitions, named, tmp_path)
     print("Afterwards:", change.refusal, live.picture(), json.dumps(plan), sep="\n")
     named.append(bool(plan["unchecked"]))
     wrong = unannounced(plan, differences)
+    if is_deleted and change.refusal:  # Helm stops before it deletes. The plan shows the deletions all the same.
+        wrong = {name: pair for name, pair in wrong.items() if name == "is_harmful"}
+    if any(it["kind"] == "pods" for it in plan["chance"]) and any(it["kind"] == o.AUTOSCALER for it in base):
+        wrong.pop("left", None)  # An autoscaler that undoes a new size removes old pods or new ones, by their timing.
     verdict = "not all checked" if plan["unchecked"] else "harm" if plan["harms"] else "no harm"
     assert plan["unchecked"] or not wrong, f"{verdict}: {wrong}"
     assert saved is None or all(saved[key] == plan[key] for key in ("harms", "changes", "unchecked"))
