@@ -35,7 +35,7 @@ class Controller:
         self._is_template_known = self._last_stored() is not None
         self.refusal = ""  # Of the last pod that it could not create.
         self.adopt()
-        self._missing_before = 0 if self.may_roll else max(self.missing - max(self.replicas - self.had_replicas, 0), 0)
+        self._missing_before = 0 if self.may_roll or self.replicas > self.had_replicas else self.missing
 
     def adopt(self) -> None:
         """Count the pods that exist."""
@@ -56,6 +56,8 @@ class Controller:
         """An autoscaler sets a new size."""
         self.had_pods = list(self.pods.values()) if self.had_pods is None else self.had_pods
         self.replicas, self.is_changed = replicas, True
+        is_no_more = not self.may_roll and replicas <= self.had_replicas
+        self._missing_before = max(self.had_replicas - len(self.had_pods), 0) if is_no_more else 0
 
     def look_again(self) -> None:
         """Try again for the pods that it was already failing to create before the change."""
@@ -80,7 +82,7 @@ class Controller:
     @property
     def newly_missing(self) -> int:
         """Those of them that are missing because of the change."""
-        return self.missing - (self._missing_before if self.replicas <= self.had_replicas else 0)
+        return self.missing - self._missing_before
 
     @property
     def outdated(self) -> int:

@@ -1,9 +1,11 @@
 """StatefulSets: each pod keeps its name and claims, and they come, go and are updated in order."""
 
 from bisect import bisect_left
+from collections.abc import Iterator
 from itertools import chain, count, islice
 
 from scheduler.forecast.controllers.base import Controller
+from scheduler.forecast.result import Unchecked
 from scheduler.model.pod import Pod
 from scheduler.workloads.fields import MAX_UNAVAILABLE_SINCE, scaled
 from scheduler.workloads.owners import is_ready
@@ -119,6 +121,14 @@ class StatefulSetController(Controller):
         if self._is_ordered and not self.awaited and (first := self._by_ordinal.get(self._unavailable[0])):
             return f"a StatefulSet with OrderedReady creates no later pod until {first.name} is Ready"
         return super().why_missing()
+
+    def unchecked(self) -> Iterator[Unchecked]:
+        yield from super().unchecked()
+        if self.has_new_template and self._update_revision == self._current_revision and self.pods:
+            message = (
+                f"whether {self.key} rolls back: its older pods look like the new template, so they are taken to stay"
+            )
+            yield Unchecked("template", f"{self.key.namespace}/{self.key}", message)
 
     def _revision_of(self, applied: Workload) -> str:
         """In mid-rollout, a template that would make the older pods is taken to be a rollback to their revision."""

@@ -336,5 +336,15 @@ def test_what_may_change_in_a_suspended_job(plan, change, version, is_refused):
     new = workload("Job", "web", spec={"suspend": True}, cpu="2") if change == "cpu" else deepcopy(old)
     metadata = new["spec"]["template"]["metadata"]
     metadata |= {"labels": {"labels": metadata["labels"] | {"a": "b"}}, "name": {"name": "a"}, "cpu": {}}[change]
-    found = plan([*NODES, applied(old)], new, flags=("--kube-version", version))
+    found = plan([*NODES, stored(applied(old))], new, flags=("--kube-version", version))
     assert kinds(found["findings"]) == ["refused"] * is_refused
+
+
+def test_what_may_be_a_stateful_sets_rollback_is_named(plan):
+    old = workload("StatefulSet", "db", 2)
+    state = [*NODES, *running(applied(with_image(old, "bad")), currentRevision="old", updateRevision="bad")]
+    pods = [it for it in running(old, "n1", "n2") if it["kind"] == "Pod"]
+    for pod in pods:
+        pod["metadata"]["labels"]["controller-revision-hash"] = "old"
+    found = plan([*state, *pods], old)
+    assert (found["superseded"], kinds(found["unchecked"])) == ([], ["template"])
