@@ -8,13 +8,16 @@ COPY requirements/image.txt requirements/demo.txt ./
 # pip and the build back end stay in /builder. demo.txt holds the back end's versions.
 RUN python3 -m venv /builder \
     && python3 -m venv --without-pip /opt/podberth \
-    && /builder/bin/pip --python /opt/podberth/bin/python install --require-hashes --only-binary :all: -r image.txt \
+    && /builder/bin/pip --python /opt/podberth/bin/python install --no-deps --require-hashes --only-binary :all: -r image.txt \
     && sed -n 's/^\([a-z].*\) \\$/\1/p' demo.txt > versions.txt \
     && /builder/bin/pip install -c versions.txt hatchling
 COPY pyproject.toml README.md ./
 COPY scheduler scheduler
 RUN /builder/bin/python -m hatchling build --target wheel \
-    && /builder/bin/pip --python /opt/podberth/bin/python install --no-deps dist/*.whl
+    && /builder/bin/pip --python /opt/podberth/bin/python install --no-deps dist/*.whl \
+    && cd /opt/podberth/lib/python3*/site-packages \
+    && find numpy -type d -name tests -prune -exec rm -r {} + \
+    && rm -r numpy/f2py numpy/_core/include
 
 FROM ${BASE_IMAGE}
 COPY --from=build /opt/podberth /opt/podberth

@@ -49,7 +49,7 @@ format: $(DEV_INSTALLED) ## Fix what ruff can fix
 lock: $(BIN)/uv ## Bring requirements/*.txt in line with pyproject.toml; LOCK_FLAGS=--upgrade takes new releases
 	$(LOCK) pyproject.toml requirements/build.in --extra dev -o requirements/dev.txt
 	$(LOCK) pyproject.toml requirements/build.in -c requirements/dev.txt -o requirements/demo.txt
-	$(LOCK) pyproject.toml --excludes requirements/sandbox-only.in -c requirements/dev.txt -o requirements/image.txt
+	$(LOCK) pyproject.toml --excludes requirements/not-in-image.in -c requirements/dev.txt -o requirements/image.txt
 
 $(BIN)/uv: | $(BIN)/pip
 	$(BIN)/pip install --quiet uv

@@ -83,6 +83,16 @@ def test_the_image_binds_and_evicts_with_the_chart_s_service_account(container, 
         print(podberth.log)
 
 
+def test_the_image_runs_the_cron_jobs_command_and_device_selectors(container):
+    def podberth(*words):
+        argv = ["buildah", "run", f"--volume={CHART.parents[1]}/examples:/examples:ro", container, "--", "podberth"]
+        return subprocess.run([*argv, *words], env=os.environ | BUILDAH_ENV, capture_output=True, text=True)
+
+    assert "with memory of at least 40Gi; n1 has 1 free" in podberth("explain", "-f/examples/devices.yaml").stdout
+    done = podberth("rebalance", "--dry-run", "-f/examples/devices.yaml")
+    assert (done.returncode, done.stderr) == (0, "")
+
+
 def test_the_image_leaves_out_the_sandbox_and_says_so(container):
     argv = ["buildah", "run", container, "--", "podberth", "demo"]
     done = subprocess.run(argv, env=os.environ | BUILDAH_ENV, capture_output=True, text=True)

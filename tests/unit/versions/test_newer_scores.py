@@ -119,3 +119,11 @@ def test_a_driver_that_must_be_installed_keeps_pods_off_nodes_until_it_is():
     assert Decision(cluster, pod).choose() == "b"
     cluster.remove(installed)
     assert Decision(cluster, pod).choose() is None
+
+
+@pytest.mark.parametrize(("version", "count"), [((1, 37), 2), ((1, 38), 1)])
+def test_from_1_38_an_empty_spread_selector_counts_every_pod(version, count):
+    cluster = table(version, [build.node("n1"), build.node("n2"), build.pod("other", nodeName="n1")])
+    spread = {"maxSkew": 1, "topologyKey": build.HOSTNAME, "whenUnsatisfiable": "DoNotSchedule", "labelSelector": {}}
+    pod = KIND["Pod"].convert(build.pod("web", topologySpreadConstraints=[spread]))
+    assert Decision(cluster, pod).feasible.count == count
