@@ -3,6 +3,7 @@
 import asyncio
 import math
 import random
+from collections.abc import Callable
 from typing import Any
 
 from scheduler.kube.api import Refused
@@ -18,7 +19,8 @@ CONNECT_TIMEOUT = 40.0
 class PatientClient(Client):
     """Asks for gzip, and again when a 429 says when. A request's `timeout` counts only while nothing comes."""
 
-    def __init__(self, credentials: Credentials) -> None:
+    def __init__(self, credentials: Credentials, on_bytes: Callable[[int], None] = lambda count: None) -> None:
+        self._on_bytes = on_bytes
         self._request_timeout, self._silence = credentials.request_timeout, credentials.longest_silence or math.inf
         connect_timeout = min(self._request_timeout or CONNECT_TIMEOUT, self._silence)
         super().__init__(credentials, connect_timeout=connect_timeout, compress=not credentials.disable_compression)
@@ -37,5 +39,5 @@ class PatientClient(Client):
 
     async def _read_reply(self, method: str, exchange: Exchange, timeout: float) -> bytes:
         async with asyncio.timeout(self._request_timeout):
-            await exchange.wait_while_it_comes(self._request_timeout or min(timeout, self._silence))
+            await exchange.wait_while_it_comes(self._request_timeout or min(timeout, self._silence), self._on_bytes)
             return await super()._read_reply(method, exchange, timeout)

@@ -5,7 +5,7 @@ import contextlib
 import re
 import ssl
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Self, cast
 from urllib.parse import urlsplit
 
@@ -15,6 +15,7 @@ from scheduler.kube.credentials import Credentials, Tls
 
 IDLE_SECONDS = 15  # A firewall may forget a connection that is idle for longer.
 UNREAD_BYTES = 1 << 18  # Of a stream. Past this, the server must wait for the reader.
+_LOOK_SECONDS = 0.2
 # libcurl tells only in its log that it repeats a request because the server never took it, as after a GOAWAY.
 _REFUSED_STREAM = b"refused by server, try again on a new connection"
 
@@ -105,13 +106,15 @@ class Exchange:
         await self._finished
         return b"".join(self._unread)
 
-    async def wait_while_it_comes(self, silence: float) -> None:
+    async def wait_while_it_comes(self, silence: float, on_bytes: Callable[[int], None]) -> None:
         """Raises `TimeoutError` if the request is out, and nothing has come for that many seconds."""
         chunks, heard_at = 0, time.monotonic()
-        while not (await asyncio.wait([self._finished], timeout=silence / 20))[0]:
+        while not self._finished.done():
+            await asyncio.wait([self._finished], timeout=_LOOK_SECONDS)
             if not self.was_sent or len(self._unread) > chunks:
+                on_bytes(sum(map(len, self._unread[chunks:])))
                 chunks, heard_at = len(self._unread), time.monotonic()
-            elif time.monotonic() > heard_at + silence:
+            elif time.monotonic() > heard_at + silence and not self._finished.done():
                 raise TimeoutError
 
     def describe(self, fault: pycurl.error) -> str:

@@ -116,6 +116,23 @@ class Sources:
         return cluster
 
 
+@dataclass
+class _Progress:
+    """On a slow link a page of a list takes long, so the bytes are told too."""
+
+    say: Callable[[str], None]
+    received: int = 0
+    records: str = ""
+
+    def on_bytes(self, count: int) -> None:
+        self.received += count
+        self.say(f"Reading the cluster: {self.received / 1e6:,.1f} MB{self.records}")
+
+    def on_records(self, resource: str, count: int) -> None:
+        self.records = f", {count:,} {resource}"
+        self.on_bytes(0)
+
+
 def read_sources(
     inputs: Inputs,
     credentials: "Credentials | None",
@@ -129,7 +146,8 @@ def read_sources(
     sources = unlisted(credentials, namespace, kinds)
     with lasting():
         if credentials:
-            on_cluster(credentials, lambda api: _list_into(sources, api, kinds, on_progress))
+            progress = _Progress(on_progress)
+            on_cluster(credentials, lambda api: _list_into(sources, api, kinds, progress), progress.on_bytes)
         if inputs:
             _load_into(sources, inputs, kinds, on_progress)
     sources.kube_version = kube_version or sources.kube_version
@@ -144,13 +162,17 @@ def unlisted(credentials: "Credentials | None", namespace: str | None, kinds: Se
     return Sources(namespace, Moment(now, now - time.time()), credentials=credentials, kinds=kinds)
 
 
-def on_cluster(credentials: "Credentials", work: Callable[["Api"], Awaitable[_Result]]) -> _Result:
+def on_cluster(
+    credentials: "Credentials",
+    work: Callable[["Api"], Awaitable[_Result]],
+    on_bytes: Callable[[int], None] = lambda count: None,
+) -> _Result:
     import asyncio
 
     from scheduler.kube.patient import PatientClient
 
     async def connected() -> _Result:
-        async with PatientClient(credentials) as api:
+        async with PatientClient(credentials, on_bytes) as api:
             return await work(api)
 
     return asyncio.run(connected())
@@ -171,12 +193,12 @@ def _load_into(sources: Sources, inputs: Inputs, kinds: Iterable[Kind[Any]], say
         sources.warnings += [f"when the cluster was saved: {why}" for why in saved.gaps.values()]
 
 
-async def _list_into(sources: Sources, api: "Api", kinds: Iterable[Kind[Any]], say: Callable[[str], None]) -> None:
+async def _list_into(sources: Sources, api: "Api", kinds: Iterable[Kind[Any]], progress: _Progress) -> None:
     from scheduler.kube.api import KubeError
     from scheduler.kube.discovery import server_version
     from scheduler.snapshot.listing import list_kinds
 
-    snapshot = await list_kinds(api, kinds, lambda name, count: say(f"Reading the cluster: {count:,} {name}"))
+    snapshot = await list_kinds(api, kinds, progress.on_records)
     sources.listed, sources.warnings, sources.missing = snapshot.records, snapshot.warnings, snapshot.missing
     sources.gaps = snapshot.gaps
     sources.moment = Moment(time.monotonic(), api.server_offset())

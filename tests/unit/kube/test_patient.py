@@ -24,7 +24,7 @@ def test_a_busy_server_is_asked_again_until_it_gives_up(talk, monkeypatch, path,
 
 @pytest.mark.parametrize(
     ("limits", "sent", "arrives"),
-    [({"longest_silence": 1}, 30, True), ({"longest_silence": 1}, 1, False), ({"request_timeout": 1}, 30, False)],
+    [({"longest_silence": 1.4}, 30, True), ({"longest_silence": 1}, 1, False), ({"request_timeout": 1}, 30, False)],
 )
 def test_a_slow_reply_is_waited_for_but_not_a_silent_one(talk, limits, sent, arrives):
     async def trickle(request, writer):
@@ -37,4 +37,6 @@ def test_a_slow_reply_is_waited_for_but_not_a_silent_one(talk, limits, sent, arr
         [reply] = await asyncio.gather(client.request("GET", "/", timeout=600), return_exceptions=True)
         assert reply == b"x" * 30 if arrives else isinstance(reply, Unreachable)
 
-    talk(trickle, conversation, connect=lambda it: PatientClient(replace(it, **limits)))
+    told = []
+    talk(trickle, conversation, connect=lambda it: PatientClient(replace(it, **limits), told.append))
+    assert not arrives or (sum(told) == 30 and max(told) < 30)
