@@ -1,6 +1,7 @@
 """The engine against the real kube-scheduler: feasible nodes, each rule's scores, and messages."""
 
 from scheduler.placement.decision import Decision
+from scheduler.placement.rules.node_ports import NodePorts
 from scheduler.placement.rules.volumes.state import VolumeState
 from scheduler.placement.state.cluster import Cluster
 from tests.e2e.differential.random_pods import Dice, cluster_objects
@@ -54,7 +55,11 @@ def assert_same(referee, rng, objects, profiles, pods):
             verdict, stays = session.judge(manifest), rng.odds(0.25)
             decision = Decision(cluster, verdict.pod, session.profiles[profile["schedulerName"]])
             assert_agrees(decision, verdict, f"{manifest}\nunder {profile}")
-            if verdict.node and (stays or verdict.pod.claims):
+            # Stock keeps a node's ports as a set. When one of two pods with the same port goes, it takes that for free.
+            doubles_a_port = verdict.node and not NodePorts().may_admit(
+                cluster, verdict.pod, cluster.nodes.rows[verdict.node]
+            )
+            if verdict.node and (stays or verdict.pod.claims or doubles_a_port):
                 cluster.book(verdict.pod, verdict.node, decision.profile.overriding("reserve"))
                 assert_same_volumes(session, cluster.state_of(VolumeState), verdict.pod)
             else:
