@@ -86,7 +86,7 @@ def why_invalid(kind: str, document: Document) -> str:
     except Invalid as fault:
         return str(fault)
     try:
-        SPECS[kind](_with_claim_volumes(spec) if kind == "StatefulSet" else spec)
+        SPECS[kind](_as_its_pods_get_it(spec) if kind == "StatefulSet" else spec)
     except Invalid as fault:
         return str(fault.under("spec"))
     return ""
@@ -96,8 +96,11 @@ def _is_under(path: str, field: str) -> bool:
     return f"{path}.".startswith(f"{field}.")
 
 
-def _with_claim_volumes(spec: Document) -> Document:
+def _as_its_pods_get_it(spec: Document) -> Document:
+    """A StatefulSet's controller adds the claims' volumes, and overwrites the host's name."""
     spec = deepcopy(spec)
+    for name in ("hostname", "subdomain"):
+        spec["template"]["spec"].pop(name, None)
     claims = [{"name": value_at(it, "metadata.name") or ""} for it in spec.get("volumeClaimTemplates", ())]
     spec["template"]["spec"].setdefault("volumes", []).extend(claims)
     return spec

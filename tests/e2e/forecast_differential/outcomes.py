@@ -124,7 +124,12 @@ class Before:
         return {
             "pending": len(new_waiting),
             "unservedScheduler": any(pod["spec"]["schedulerName"] not in SERVED for pod in new_waiting),
-            "neverCreated": shortfall(live) - Counter({it: n for it, n in self.shortfall.items() if it not in rolled}),
+            "neverCreated": shortfall(live) - Counter({it: n for it, n in self.shortfall.items() if it not in rolled})
+            or any(
+                it["status"]["desiredNumberScheduled"] > _by_app(live.all("Pod"))[o.name(it)]
+                for it in changed["DaemonSet"]
+                if o.name(it) in rolled
+            ),
             "stalledRollouts": any(
                 is_stalled(live, item)
                 for kind in o.WORKLOADS

@@ -348,3 +348,8 @@ def test_what_may_be_a_stateful_sets_rollback_is_named(plan):
         pod["metadata"]["labels"]["controller-revision-hash"] = "old"
     found = plan([*state, *pods], old)
     assert (found["superseded"], kinds(found["unchecked"])) == ([], ["template"])
+
+
+@pytest.mark.parametrize(("kind", "harms"), [("Deployment", {"refused": 1}), ("StatefulSet", {})])
+def test_a_stateful_sets_hostname_is_not_validated(plan, kind, harms):
+    assert plan(NODES, workload(kind, "web", hostname="Not Valid"))["harms"] == harms
