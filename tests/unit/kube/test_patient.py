@@ -3,14 +3,14 @@ from dataclasses import replace
 
 import pytest
 
-from scheduler.kube import patient
 from scheduler.kube.api import Refused, Unreachable
 from scheduler.kube.patient import RETRIES, PatientClient
 
 
 @pytest.mark.parametrize(("path", "tries"), [("/api/v1/nodes", RETRIES + 1), ("/pods/web/eviction", 1)])
 def test_a_busy_server_is_asked_again_until_it_gives_up(talk, monkeypatch, path, tries):
-    monkeypatch.setattr(patient.random, "uniform", lambda *_: 0)
+    sleep = asyncio.sleep
+    monkeypatch.setattr(asyncio, "sleep", lambda _: sleep(0))
 
     async def busy(request, writer):
         writer.write(b"HTTP/1.1 429 No\r\nRetry-After: 1\r\nContent-Length: 0\r\n\r\n")
@@ -40,3 +40,20 @@ def test_a_slow_reply_is_waited_for_but_not_a_silent_one(talk, limits, sent, arr
     told = []
     talk(trickle, conversation, connect=lambda it: PatientClient(replace(it, **limits), told.append))
     assert not arrives or (sum(told) == 30 and max(told) < 30)
+
+
+def test_after_a_429_requests_go_one_at_a_time(talk):
+    being_served = asyncio.Lock()
+
+    async def one_seat(request, writer):
+        if being_served.locked():
+            writer.write(b"HTTP/1.1 429 No\r\nRetry-After: 1\r\nContent-Length: 0\r\n\r\n")
+            return
+        async with being_served:
+            await asyncio.sleep(0.05)
+        writer.write(b"HTTP/1.1 200 OK\r\nContent-Length: 0\r\n\r\n")
+
+    async def conversation(client):
+        await asyncio.gather(*(client.request("GET", "/") for _ in range(20)))
+
+    assert len(talk(one_seat, conversation, connect=PatientClient)) < 40
