@@ -132,12 +132,10 @@ class Departures:
             return end.message
         # The built-in controller does not say which taint it was.
         node = self._nodes.get(history.node)
-        why = "a NoExecute taint"
         if taints := [str(taint) for taint in node.taints if taint.effect == NO_EXECUTE] if node else ():
-            why += f"; the node now has {', '.join(taints)}"
-        elif any(event.reason == "NodeNotReady" for event in history.events):
-            why += "; its node had stopped being Ready"
-        return why + (f"; pods of this name were marked for deletion {end.count:,} times" if end.count > 2 else "")
+            return f"a NoExecute taint; the node now has {', '.join(taints)}"
+        was_down = any(event.reason == "NodeNotReady" for event in history.events)
+        return "a NoExecute taint" + "; its node had stopped being Ready" * was_down
 
     def _owners(self, history: PodHistory) -> list[WorkloadKey]:
         """Its controller, and then that one's. For a pod that is gone, often only the name tells."""

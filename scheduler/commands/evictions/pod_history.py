@@ -2,11 +2,13 @@
 
 import math
 import re
+from bisect import insort
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import cached_property
+from itertools import zip_longest
 
 from msgspec.structs import replace
 
@@ -73,6 +75,9 @@ class PodHistory:
     pod: Pod | None = None  # If it is still there.
     events: list[Event] = field(default_factory=list)  # The oldest first.
 
+    def add(self, event: Event) -> None:
+        insort(self.events, event, key=lambda it: it.time)
+
     @property
     def has_ended(self) -> bool:
         return self.pod is None or self.pod.terminating or self.pod.finished
@@ -138,9 +143,24 @@ def _namesakes(namespace: str, name: str, events: list[Event], pod: Pod | None) 
     unnamed = PodHistory(namespace, name)
     for event in events:
         if not event.subject.uid:
-            history = _there_at(event.time, found) or unnamed
-            history.events = sorted([*history.events, event], key=lambda it: it.time)
-    return [unnamed, *found] if unnamed.events else found
+            (_there_at(event.time, found) or unnamed).add(event)
+    found = [unnamed, *found] if unnamed.events else found
+    for event in events:
+        if event.count > 1 and _is_intention(event) and not event.subject.uid:
+            _share_out(event, found)
+    return found
+
+
+def _share_out(mark: Event, namesakes: list[PodHistory]) -> None:
+    """Its undated repeats go to the pods that came and went meanwhile for no other cause, if there are enough."""
+    spare = mark.count - sum(any(map(_is_intention, it.events)) for it in namesakes)
+    unexplained = [
+        (it, min(following.began, mark.time) if following else mark.time)
+        for it, following in zip_longest(namesakes, namesakes[1:])
+        if it.pod is None and mark.first_time <= it.began < mark.time + 1 and not any(map(cause_of, it.events))
+    ]
+    for history, time in unexplained if len(unexplained) <= spare else ():
+        history.add(replace(mark, time=time))
 
 
 def _there_at(time: float, namesakes: list[PodHistory]) -> PodHistory | None:

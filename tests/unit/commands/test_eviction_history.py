@@ -85,6 +85,24 @@ CASES = {
         [scheduled(400, "a", "n3"), scheduled(300, "b", "n4"), marked(100, count=2, firstTimestamp=ago(300))],
         [("taint", "n4", 100), ("taint", "n3", 300)],
     ),
+    "three share it, and the second went before the third came": (
+        [
+            *(scheduled(age, node, node) for age, node in ((400, "n3"), (290, "n4"), (190, "n5"))),
+            marked(100, count=3, firstTimestamp=ago(300)),
+        ],
+        [("taint", "n5", 100), ("taint", "n4", 190), ("taint", "n3", 300)],
+    ),
+    "of three, the second was deleted by hand": (
+        [
+            *(scheduled(age, node, node) for age, node in ((400, "n3"), (290, "n4"), (190, "n5"))),
+            marked(100, count=2, firstTimestamp=ago(300)),
+        ],
+        [("taint", "n5", 100), ("taint", "n3", 300)],
+    ),
+    "two within a second": (
+        [scheduled(400, "a", "n3"), scheduled(100, "b", "n4"), marked(100, count=2, firstTimestamp=ago(100))],
+        [("taint", "n3", 100), ("taint", "n4", 100)],
+    ),
     "one pod on a dead node, marked twice": (
         [marked(100, count=2, firstTimestamp=ago(300)), pod("db-0", 9000, deletionTimestamp=ago(270))],
         [("taint", "n2", 300)],
