@@ -46,6 +46,7 @@ class SyncedState(State):
     evictions: int
     revision: int
     warnings: list[str]
+    outages: list[str]
     complete: bool
     nodes: list[Tile]
     removed: list[str]
@@ -97,7 +98,8 @@ class Answers:
         if not cluster.is_synced():
             return State(*known)
         counts = node_map.waiting_count, len(cluster.due_list.entries()), cluster.revision
-        return SyncedState(*known, *counts, cluster.warnings(), not since, *node_map.changes(since, cluster.revision))
+        said = cluster.warnings(), [outage.message for outage in node_map.outages()]
+        return SyncedState(*known, *counts, *said, not since, *node_map.changes(since, cluster.revision))
 
     def search(self, text: str) -> Document:
         return self._cluster.node_map.search(text)

@@ -4,6 +4,7 @@ from collections import defaultdict
 
 from msgspec.structs import asdict
 
+from scheduler.advice.outages import NodesDown, outages
 from scheduler.commands.documents import Document, PodName
 from scheduler.commands.nodes import NodeDocument, node_document, node_loads
 from scheduler.eviction.clocks import Moment
@@ -44,6 +45,7 @@ class NodeMap:
         self._changed: set[str] = set()
         self._documents: dict[str, tuple[int, Tile | None]] = {}  # With the revision. None for a node that is gone.
         self._pod_texts: dict[str, list[str]] = {}
+        self._outages: list[NodesDown] | None = None
 
     @property
     def pod_count(self) -> int:
@@ -62,12 +64,13 @@ class NodeMap:
                 self._pods[record.node_name][record.uid] = record
                 self._touch(record.node_name)
         elif isinstance(record, Node):
-            self._nodes[record.name] = record
+            self._nodes[record.name], self._outages = record, None
             self._touch(record.name)
 
     def remove(self, record: Record) -> None:
         if isinstance(record, Node):
             self._nodes.pop(record.name, None)
+            self._outages = None
             self._touch(record.name)
         elif isinstance(record, Pod) and (name := self._node_of.pop(record.uid, None)) is not None:
             del self._pods[name][record.uid]
@@ -78,6 +81,11 @@ class NodeMap:
         self._refresh(revision)
         changed = {name: document for name, (at, document) in self._documents.items() if at > since}
         return [tile for tile in changed.values() if tile], [name for name, tile in changed.items() if not tile]
+
+    def outages(self) -> list[NodesDown]:
+        if self._outages is None:
+            self._outages = outages(self._nodes.values())
+        return self._outages
 
     def pods_on(self, name: str) -> Residents:
         pods = sorted(self._pods.get(name, {}).values(), key=lambda pod: (is_daemon(pod), pod.key))

@@ -11,7 +11,16 @@ from scheduler.advice.explain import Explainer
 from scheduler.advice.explanation import Explanation, Prospect
 from scheduler.commands.documents import Document, WorkloadName
 from scheduler.commands.explain.answer import Answer, answer_document
-from scheduler.commands.explain.query import ExplainQuery, FixTexts, NeverCreated, Question, fix_texts, workload_key
+from scheduler.commands.explain.query import (
+    ExplainQuery,
+    FixTexts,
+    NeverCreated,
+    Question,
+    WaitingPods,
+    fix_texts,
+    workload_key,
+)
+from scheduler.commands.explain.stuck.cures import Stuck
 from scheduler.commands.page.offers import Offers
 from scheduler.forecast.result import Origin, Placement
 from scheduler.placement.schedulers import Schedulers
@@ -34,7 +43,20 @@ class _Cause(Document):
     workloads: list[_Waiting]
 
 
+class _Cure(Document):
+    says: str
+    risk: str
+    commands: list[str]
+
+
+class _Stuck(WorkloadName):
+    message: str
+    cures: list[_Cure]
+
+
 class Causes(Document):
+    waiting_for_nodes: list[WaitingPods]
+    stuck: list[_Stuck]
     causes: list[_Cause]
     never_created: list[NeverCreated]
     skipped: dict[str, int]
@@ -91,9 +113,18 @@ class PendingWorkloads:
                 waiting = _Waiting(key.namespace, str(key), name, row.pods, answer.why)
                 by_cause[answer.prospect, answer.cause, bool(answer.target.workload)].append(waiting)
         causes = [_Cause(*cause, sum(row.pods for row in rows), rows) for cause, rows in by_cause.items()]
-        never_created = self._query.never_created
-        found = [it for it in never_created if wanted in f"{it.namespace}/{it.workload} {it.message}".lower()]
-        return Causes(causes, found, self._query.skipped)
+
+        def is_found(it: WorkloadName, *texts: str) -> bool:
+            return wanted in " ".join((f"{it.namespace}/{it.workload}", *texts)).lower()
+
+        query, told = self._query, {(it.namespace, it.workload) for it in self._query.stuck}
+        return Causes(
+            list(filter(is_found, query.waiting_for_nodes)),
+            [self._stuck(it) for it in query.stuck if is_found(it, it.message, *it.pods)],
+            causes,
+            [it for it in query.never_created if is_found(it, it.message) and (it.namespace, it.workload) not in told],
+            query.skipped,
+        )
 
     def answer(self, name: str) -> Document:
         if not self._last or self._last[0] != name:
@@ -116,6 +147,10 @@ class PendingWorkloads:
             nearest_node=answer.nearest_node or None,
             paste=paste,
         )
+
+    def _stuck(self, it: Stuck) -> _Stuck:
+        cures = [_Cure(c.says, c.risk, list(filter(None, map(self._offers.command, c.commands)))) for c in it.cures]
+        return _Stuck(it.namespace, it.workload, it.message, cures)
 
     def _where_is(self, name: str) -> NoLongerWaiting:
         namespace, _, title = name.partition("/")

@@ -17,7 +17,7 @@ from scheduler.model.errors import UserError
 from scheduler.model.node import Node
 from scheduler.workloads.owners import is_bare
 
-_PAST_GRACE_SECONDS = 10
+_PAST_GRACE_SECONDS = 1
 
 
 class NodeAction(StrEnum):

@@ -1,7 +1,7 @@
 // Follows the server, and keeps the map, the controls and the open view in step with the address.
 
 import { countdownsView } from "./countdowns.js";
-import { $, counted, empty, fill, h, number, patch } from "./dom.js";
+import { $, capital, counted, empty, fill, h, number, patch } from "./dom.js";
 import { EFFECT_MARKS, STATES, drawMap, reveal } from "./map.js";
 import { overviewView } from "./overview.js";
 import { pendingView } from "./pending.js";
@@ -50,6 +50,7 @@ function update() {
     link.ariaCurrent = link.dataset.view === name ? "page" : null;
   }
   if (!ready) return;
+  showOutages();
   const opened = name !== viewName;
   if (opened) {
     $("readout").textContent = "";
@@ -85,6 +86,13 @@ function takeNodes({ nodes, removed, complete }) {
   offer($("fill"), [...resources]);
 }
 
+function showOutages() {
+  const link = (text, changes) => [" ", h("a", { "data-key": text, href: route.link({ node: "", pod: "", ...changes }) }, text)];
+  $("outages").hidden = !cluster.outages.length;
+  patch($("outages"), h("b", `${capital(cluster.outages.join("; "))}.`),
+    link("Which nodes?", { view: "map", q: "is:down" }), link("What waits?", { view: "pending", q: "" }));
+}
+
 function showConnection(doubt, words) {
   $("doubt").hidden = !doubt;
   if ($("doubt").textContent !== doubt) $("doubt").textContent = doubt;
@@ -100,7 +108,7 @@ async function poll() {
     cluster.live = state.live;
     if (state.nodes) {
       if (state.complete || state.nodes.length || state.removed.length) takeNodes(state);
-      Object.assign(cluster, { revision: state.revision, pods: state.pods, warnings: state.warnings });
+      Object.assign(cluster, { revision: state.revision, pods: state.pods, warnings: state.warnings, outages: state.outages });
       $("pending-count").textContent = state.waiting ? number(state.waiting) : "";
       $("countdown-count").textContent = state.evictions ? number(state.evictions) : "";
       ready = true;

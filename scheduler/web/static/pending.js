@@ -52,9 +52,9 @@ const back = () => h("button.quiet.back", { "data-key": "back", onclick: () => r
 const settled = ({ title, placedOn }) => [back(), h("h2", title), placedOn.length
   ? h("p.verdict.good", `It no longer waits. It is on ${few(placedOn)}.`) : h("p.verdict.plain", "It no longer waits, and has no pod on a node.")];
 
-function causes({ error, causes, neverCreated }, search) {
+function causes({ error, causes, neverCreated, stuck, waitingForNodes }, search) {
   if (error) return empty("No answer", error);
-  if (!causes.length && !neverCreated.length) {
+  if (!causes.length && !neverCreated.length && !stuck.length) {
     if (search) return empty("No waiting pod matches", "Search looks at their names, namespaces, workloads and reasons. Esc clears it.");
     return empty("No pod is waiting", "To try a manifest before you apply it, run ", h("code", "podberth ui -f app.yaml --live"), ".");
   }
@@ -62,12 +62,23 @@ function causes({ error, causes, neverCreated }, search) {
     named(item.workload, item.namespace), h("span.muted", counted(item.pods, "pod")), h("span.why", item.why));
   const [existing, planned] = [false, true].map((fromFiles) => causes.reduce((sum, cause) => sum + (cause.fromFiles === fromFiles) * cause.pods, 0));
   return [
-    h("h2", [existing && `${counted(existing, "pod")} waiting`, planned && `${counted(planned, "pod")} in the files`].filter(Boolean).join(", ") || "No pod is waiting"),
+    h("h2", [existing && `${counted(existing, "pod")} waiting`, planned && `${counted(planned, "pod")} in the files`].filter(Boolean).join(", ") || "No pod waits for a node"),
+    waitingForNodes.length > 0 && h("p.verdict.bad", `Because nodes are down, ${counted(total(waitingForNodes), "pod")} cannot be placed: `,
+      `${few(waitingForNodes.map((it) => `${it.workload} in ${it.namespace} (${it.count})`))}.`),
+    stuck.length > 0 && h("section.cause", { "data-key": "stuck" }, h("h3", "Stuck"), capped(stuck, stuckRow, 50)),
     causes.map((cause) => h("section.cause", { "data-key": heading(cause) }, h("h3", heading(cause)), capped(cause.workloads, row, 50))),
     neverCreated.length > 0 && h("section.cause", h("h3", "Never created"), capped(neverCreated, (item) => h("div.row.two-lines",
       named(item.workload, item.namespace), h("span.muted", counted(item.count, "pod")), h("span.why", item.message)))),
   ];
 }
+
+const total = (items) => items.reduce((sum, item) => sum + item.count, 0);
+
+const stuckRow = ({ namespace, workload, message, cures }) => h("div.row", { "data-key": `${namespace}/${workload}` },
+  named(workload, namespace), h("span.why", message),
+  cures.map(({ says, risk, commands }, place) => h("details.cure", { "data-key": says },
+    h("summary", `${place ? "Or" : "Cure"}: ${says}`), risk && h("p.warn", risk), commands.map(copyable),
+    !commands.length && h("p.muted", "No command is offered for files."))));
 
 function heading({ outcome, reasons, fromFiles }) {
   const start = !fromFiles ? OUTCOMES[outcome] : outcome === "fits" ? "Would fit" : (OUTCOMES[outcome] ?? "Would wait");

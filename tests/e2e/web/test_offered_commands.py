@@ -10,6 +10,7 @@ from pathlib import Path
 from deploy.tools import tool
 from tests.e2e.support import build
 from tests.e2e.support.podberth import run_command
+from tests.e2e.support.waiting import eventually
 from tests.e2e.web.looking import copied, expect, saved, tile
 
 SCRATCH = {"volumes": [{"name": "scratch", "emptyDir": {}}]}
@@ -76,6 +77,46 @@ def test_each_runs_on_the_cluster_that_is_shown(cluster, podberth, visit, monkey
     page.get_by_role("button", name="Delete").click()
     run_as_copied(panel, "kubectl delete node n1")
     expect(panel).to_contain_text("there is no such node any more: n1")
+
+
+def test_an_outage_is_named_and_its_commands_run(cluster, podberth, visit):
+    def zoned(name, zone):
+        return build.node(name, labels={"topology.kubernetes.io/zone": zone})
+
+    cluster.add_nodes(zoned("c1", "c"))
+    for app in ("db", "kv"):
+        cluster.create(build.deployment(app, 1, terminationGracePeriodSeconds=1) | {"kind": "StatefulSet"})
+        cluster.wait_running(app)
+    cluster.add_nodes(zoned("a1", "a"))
+    cluster.take_down("c1")
+    cluster.create(build.pod("zonal", nodeSelector={"topology.kubernetes.io/zone": "c"}))
+    page = visit("--kubeconfig", cluster.kubeconfig)
+    panel, banner = page.locator("#panel"), page.locator("#outages")
+    expect(banner).to_contain_text("Zone c: 1 of 1 node not Ready.")
+    expect(tile(page, "c1")).to_contain_text("not Ready")
+
+    banner.get_by_role("link", name="What waits?").click()
+    expect(panel.locator(".verdict")).to_contain_text("Because nodes are down, 1 pod cannot be placed: pod/zonal")
+    stuck = panel.locator(f'[data-key="{cluster.namespace}/statefulset/db"]')
+    stuck.get_by_text("Or: delete the pod by force").click()
+    run_as_copied(stuck.locator("details").last, "kubectl delete pod db-0")
+    eventually(lambda: cluster.placement("db") == {"a1": 1}, "db to move")
+    expect(stuck).to_have_count(0)
+
+    page.keyboard.press("4")
+    tile(page, "c1").click()
+    page.get_by_role("button", name="Drain").click()
+    run_as_copied(panel, "podberth drain c1 --skip-wait-for-delete-timeout")
+    assert cluster.is_evicted("kv-0")
+
+    page.keyboard.press("2")
+    expect(panel).to_contain_text("kv-0 stays Terminating")
+    panel.get_by_text("Cure: mark the node out of service").click()
+    expect(panel.get_by_text("First make sure that the machine is off").first).to_be_visible()
+    run_as_copied(panel, "kubectl taint nodes c1")
+    assert "node.kubernetes.io/out-of-service=nodeshutdown:NoExecute" in cluster.taints("c1")
+    cluster.bring_up("c1")
+    expect(banner).to_be_hidden()
 
 
 def test_files_get_no_command(visit, tmp_path):
