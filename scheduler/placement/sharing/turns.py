@@ -89,6 +89,9 @@ class Turns:
             self.stop_waiting(record.uid, "", now)
             for placed in [it for it in self._just_placed if it[1].ranks[0].uid == record.uid]:
                 self._just_placed.remove(placed)
+            for entry in [entry for entry, turn in self._turns.items() if turn.uid == record.uid]:
+                del self._turns[entry]
+                self._queue.wake(entry)
             if record.node_name in self._opened_at:
                 self._opened_at[record.node_name] = now
         elif isinstance(record, Node):
