@@ -39,6 +39,8 @@ taintGuard:
 preempt: own
 # Seconds, as --preempt-patience, if set.
 preemptPatience: null
+# Seconds or "off", as --reserve-after, if set.
+reserveAfter: null
 
 # Give podberth the new pods of every namespace labelled podberth/adopt=<schedulerName>: see docs/adopting.md.
 adoptNamespaces:

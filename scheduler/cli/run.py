@@ -19,6 +19,7 @@ from scheduler.manifests.config import read_config
 from scheduler.model.errors import UserError
 from scheduler.placement.preemption.pending import PATIENCE_SECONDS
 from scheduler.placement.preemption.victims import Preempt
+from scheduler.placement.schedulers import RESERVE_AFTER_SECONDS, read_reserve_after, show_reserve_after
 from scheduler.service.process import run_process
 from scheduler.service.settings import Flags, Settings, WebhookSettings
 from scheduler.service.telemetry.logs import make_logger
@@ -51,6 +52,13 @@ def run(
             metavar="SECONDS", help="How long past its grace period to wait for a victim, before trying others."
         ),
     ] = PATIENCE_SECONDS,
+    reserve_after: Annotated[
+        str,
+        typer.Option(
+            metavar="SECONDS|off",
+            help="Hold the nodes that free up soonest for a pod or gang that has waited this long for room.",
+        ),
+    ] = show_reserve_after(RESERVE_AFTER_SECONDS),
     evict: Annotated[
         Evict,
         typer.Option(help="Whose pods NoExecute taints evict. dry-run only reports, for all pods."),
@@ -106,6 +114,7 @@ def run(
     config = read_config(config_file, scheduler_name)
     if not 1 <= preempt_patience <= 86400:
         raise UserError("--preempt-patience must be from 1 to 86400 seconds")
+    reserve_after_seconds = read_reserve_after(reserve_after)
     if pdb_max_wait is not None and not (respect_pdb and pdb_max_wait >= 0):
         raise UserError("--pdb-max-wait needs --respect-pdb, and a number of seconds")
     if evict_rate is not None and not evict_rate > 0:
@@ -143,6 +152,7 @@ def run(
         hide_names=hide_names,
         preempt=preempt,
         preempt_patience=preempt_patience,
+        reserve_after=reserve_after_seconds,
         webhook=webhook,
     )
     log = make_logger(log_level)

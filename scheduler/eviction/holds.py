@@ -109,6 +109,7 @@ class Leader(Struct, frozen=True, rename="camel", omit_defaults=True):
     evict_rate: float | None = None
     preempt: str = "own"
     configured: bool = False  # Whether it has profiles of its own.
+    reserve_after: str = ""  # As the flag. Empty for the default.
 
     def evicts(self, pod: Pod) -> bool:
         return self.evict.deletes and self.evict.covers(pod, self.scheduler_names, self.namespace)

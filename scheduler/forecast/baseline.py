@@ -15,8 +15,10 @@ from scheduler.forecast.scheduler_names import SchedulerNames
 from scheduler.model.pod import Pod
 from scheduler.model.storage import VolumeClaim
 from scheduler.placement.schedulers import Schedulers
+from scheduler.placement.scheduling_state import SchedulingState
 from scheduler.placement.state.budget_index import BudgetIndex
 from scheduler.placement.state.cluster import Cluster
+from scheduler.placement.waiters.planner import standings
 from scheduler.workloads.index import WorkloadIndex
 from scheduler.workloads.workload import Workload
 
@@ -49,6 +51,8 @@ class Baseline:
             cluster, schedulers.names, self.index.running_names(), self.now.timestamp() if is_whole else None
         )
         self.backlog = Backlog(cluster, schedulers, self.is_served)
+        self.standings = standings(SchedulingState(cluster, schedulers), self.now.timestamp())
+        self.reservations = list(dict.fromkeys(it.reservation for it in self.standings.values() if it.reservation))
         self.pods_created = 0  # For their UIDs.
         self.autoscalers = {it.target: it for it in cluster.records(Autoscaler)}
 

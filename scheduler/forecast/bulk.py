@@ -136,9 +136,11 @@ def _is_simply_replaced(baseline: Baseline, pod: Pod, is_evicted: bool) -> bool:
 
 
 def _lasting_nodes(baseline: Baseline, pod: Pod) -> Mask:
-    """Those that admit a pod like this one, and would not evict it."""
+    """Those that admit a pod like this one, hold no room against it, and would not evict it."""
     cluster = baseline.cluster
     mask = Decision(cluster, replace(pod, node_name=""), baseline.schedulers.profile_of(pod), rank=False).feasible.mask
+    held = [name for it in baseline.reservations for name in it.pods_on] if baseline.schedulers.serves(pod) else []
+    mask = mask & ~cluster.nodes.names().among(held) if held else mask
     return mask & found.unbounded if (found := stays(cluster.nodes, pod.shape.tolerations)) else mask
 
 

@@ -1,9 +1,10 @@
 """The scheduler's part of a forecast: `run`'s own scheduler, with Bindings and deletions that take no time."""
 
 from collections.abc import Callable, Hashable, Iterable, Iterator
-from functools import cache
+from functools import cache, partial
 from hashlib import sha256
 from itertools import filterfalse
+from operator import neg
 from random import Random
 from typing import NamedTuple
 
@@ -42,8 +43,14 @@ class InstantScheduler:
         self.cluster, self._backlog = baseline.cluster, baseline.backlog
         # Messages are costly and mostly outdated by the end, so `why_pending` words them on demand.
         self._scheduler = Scheduler(
-            self.cluster, baseline.schedulers, rng or Random(0), lambda decision: "", places=baseline.is_served
+            self.cluster,
+            baseline.schedulers,
+            rng or Random(0),
+            lambda decision: "",
+            places=baseline.is_served,
+            server_offset=partial(neg, baseline.now.timestamp()),
         )
+        self._scheduler.reviews.go_on_from(baseline.standings if baseline.reservations else {})
         self._scheduler.preempts = preempts
         self._scheduler.wakeups.pause = 100  # Nobody waits for a forecast's pod, so only the total work counts.
         if rng:
@@ -84,6 +91,7 @@ class InstantScheduler:
     def put(self, record: Record) -> None:
         if isinstance(record, Node):
             self._opened.add(record.name)
+            self._scheduler.reviews.note_node(record.name)
         elif isinstance(record, Pod) and not record.node_name:
             self._wake_backlog()  # They are older.
         self._scheduler.put(record, self._now)
@@ -91,6 +99,8 @@ class InstantScheduler:
     def remove(self, record: Record) -> None:
         if isinstance(record, Pod) and record.node_name:
             self._opened.add(record.node_name)
+        elif isinstance(record, Node):
+            self._scheduler.reviews.note_node(record.name)
         self._scheduler.remove(record, self._now)
 
     def run(self) -> Iterator[Bound | Preempted]:

@@ -1,4 +1,6 @@
-"""Objects that group pods: namespaces, Services, controllers and disruption budgets."""
+"""Objects that group pods: namespaces, Services, controllers, Jobs and disruption budgets."""
+
+from datetime import datetime
 
 from msgspec import Struct
 
@@ -22,6 +24,16 @@ class Grouping(Struct, frozen=True, gc=False):
     selector: Selector
 
 
+class JobDeadline(Struct, frozen=True, gc=False):
+    """What placement reads of a Job."""
+
+    uid: str
+    namespace: str
+    name: str
+    seconds: int | None  # Its activeDeadlineSeconds.
+    started: datetime | None
+
+
 class Budget(Struct, frozen=True, gc=False):
     """A PodDisruptionBudget."""
 
@@ -43,6 +55,10 @@ def read_grouping(kind: str, source: wire.Service | wire.ReplicaSet) -> Grouping
     selector = equal_to(given) if isinstance(given, dict) else label_selector(given)
     uid, namespace, name = identify(source.metadata)
     return Grouping(uid, kind, namespace, name, selector)
+
+
+def read_job(source: wire.Job) -> JobDeadline:
+    return JobDeadline(*identify(source.metadata), source.spec.active_deadline_seconds, source.status.start_time)
 
 
 def read_budget(source: wire.Budget) -> Budget:

@@ -7,10 +7,10 @@ from typing import Any, Generic, Protocol, TypeVar
 
 import msgspec
 
-from scheduler.model import device_claims, device_wire, devices, storage, storage_wire, wire
+from scheduler.model import device_claims, device_wire, devices, storage, storage_wire, volcano, wire
 from scheduler.model.demand import Demand
-from scheduler.model.gang import WireNativePodGroup, WirePodGroup, read_native_pod_group, read_pod_group
-from scheduler.model.groups import read_budget, read_grouping, read_namespace
+from scheduler.model.gang import GroupKind, WireNativePodGroup, WirePodGroup, read_native_pod_group, read_pod_group
+from scheduler.model.groups import read_budget, read_grouping, read_job, read_namespace
 from scheduler.model.labels import shared_labels
 from scheduler.model.node import Node, read_node
 from scheduler.model.pod import Pod, read_pod
@@ -102,7 +102,7 @@ NAMESPACE = Kind("Namespace", "v1", "namespaces", wire.Namespace, read_namespace
 BUDGET = Kind("PodDisruptionBudget", "policy/v1", "poddisruptionbudgets", wire.Budget, read_budget)
 POD_GROUP = Kind("PodGroup", "scheduling.x-k8s.io/v1alpha1", "podgroups", WirePodGroup, read_pod_group, optional=True)
 NATIVE_POD_GROUP = Kind(
-    "PodGroup.scheduling.k8s.io",  # Qualified as by kubectl, since kinds go by their names.
+    GroupKind.NATIVE.value,
     "scheduling.k8s.io/v1beta1",
     "podgroups",
     WireNativePodGroup,
@@ -110,6 +110,26 @@ NATIVE_POD_GROUP = Kind(
     optional=True,
     api_versions=("scheduling.k8s.io/v1beta1", "scheduling.k8s.io/v1alpha3", "scheduling.k8s.io/v1alpha2"),
 )
+VOLCANO_POD_GROUP = Kind(
+    GroupKind.VOLCANO.value,
+    "scheduling.volcano.sh/v1beta1",
+    "podgroups",
+    volcano.WireVolcanoGroup,
+    volcano.read_volcano_group,
+    optional=True,
+    api_versions=("scheduling.volcano.sh/v1beta1",),
+)
+# Only `run` watches this one. To a forecast, a Volcano Job is a workload.
+VOLCANO_JOB = Kind(
+    "Job.batch.volcano.sh",
+    "batch.volcano.sh/v1alpha1",
+    "jobs",
+    volcano.WireVolcanoJob,
+    volcano.read_volcano_job,
+    optional=True,
+    api_versions=("batch.volcano.sh/v1alpha1",),
+)
+JOB = Kind("Job", "batch/v1", "jobs", wire.Job, read_job, optional=True)
 GROUPINGS = tuple(
     Kind(name, api_version, f"{name.lower()}s", wire_type, partial(read_grouping, name))
     for name, api_version, wire_type in (
@@ -166,9 +186,11 @@ KINDS: tuple[Kind[Any], ...] = (
     POD,
     NAMESPACE,
     *GROUPINGS,
+    JOB,
     BUDGET,
     *STORAGE_KINDS,
     *DEVICE_KINDS,
     POD_GROUP,
     NATIVE_POD_GROUP,
+    VOLCANO_POD_GROUP,
 )

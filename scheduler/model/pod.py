@@ -33,6 +33,13 @@ class Claim(NamedTuple):
     ephemeral: bool = False
 
 
+class Topology(NamedTuple):
+    """Members of a gang that have the same one belong together in one domain of this node label, such as a rack."""
+
+    key: str
+    required: bool = True
+
+
 class Pod(Struct, frozen=True, gc=False):
     """One version of one pod. What it has in common with its replicas is in `shape`."""
 
@@ -70,6 +77,9 @@ class Pod(Struct, frozen=True, gc=False):
     host_path: bool = False
     do_not_evict: str = ""  # The annotation by which it asks autoscalers and deschedulers to leave it alone.
     deletion_cost: int = 0  # A ReplicaSet that scales down deletes the cheapest first.
+    volcano_group: str = ""  # The PodGroup of Volcano's that it belongs to.
+    volcano_task: str = ""
+    topology: Topology | None = None
 
     @property
     def key(self) -> str:
@@ -146,6 +156,9 @@ def read_pod(source: wire.Pod) -> Pod:
         host_path=host_path,
         do_not_evict=_do_not_evict(annotations) if annotations else "",
         deletion_cost=(as_int64(annotations.deletion_cost) or 0) if annotations and annotations.deletion_cost else 0,
+        volcano_group=annotations.volcano_group if annotations else "",
+        volcano_task=annotations.volcano_task if annotations else "",
+        topology=_topology(annotations, spec) if annotations else None,
     )
 
 
@@ -154,6 +167,13 @@ def _controller(references: tuple[wire.OwnerReference, ...]) -> Owner | None:
         if item.controller:
             return Owner(sys.intern(item.api_version), sys.intern(item.kind), sys.intern(item.name))
     return None
+
+
+def _topology(annotations: wire.PodAnnotations, spec: wire.PodSpec) -> Topology | None:
+    """Where Kueue has chosen the place itself, it has written the node, or else every level, into the selector."""
+    key = annotations.required_topology or annotations.preferred_topology
+    is_pinned = key in spec.node_selector or "kubernetes.io/hostname" in spec.node_selector
+    return Topology(key, bool(annotations.required_topology)) if key and not is_pinned else None
 
 
 def _do_not_evict(annotations: wire.PodAnnotations) -> str:

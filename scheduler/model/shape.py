@@ -52,7 +52,6 @@ class Shape(Struct, frozen=True, eq=False, weakref=True):
     gates: tuple[str, ...] = ()
     demand: Demand = Demand()
     tolerations: tuple[Toleration, ...] = ()
-    grace_period: int = 30  # With 0, a deletion does not wait for the kubelet.
     nodes: NodeSelection = ANY_NODE
     preferred_nodes: tuple[tuple[int, NodeTerm], ...] = ()
     affinity: tuple[PodTerm, ...] = ()
@@ -64,6 +63,10 @@ class Shape(Struct, frozen=True, eq=False, weakref=True):
     extended_requests: tuple[ExtendedRequest, ...] = ()
     features: frozenset[str] = frozenset()  # Those that its node must declare.
     pod_group: str = ""  # The native PodGroup that it belongs to.
+    deadline: int | None = None  # Its activeDeadlineSeconds.
+    grace_period: int = 30  # With 0, a deletion does not wait for the kubelet.
+    restarts: bool = True  # Its restartPolicy is Always.
+    own: "Shape | None" = None  # As its spec has it, where its PodGroup's priority has replaced its own.
     unsupported: str = ""  # Why podberth will not place this pod, if it will not.
     encoded: bytes = b""  # The namespace and the spec that it was parsed from.
 
@@ -93,6 +96,18 @@ def shared_shape(namespace: str, spec: wire.PodSpec) -> Shape:
     return shape
 
 
+def with_priority(shape: Shape, priority: int | None, may_preempt: bool | None) -> Shape:
+    """None stands for what its spec says."""
+    own = shape.own or shape
+    priority = own.priority if priority is None else priority
+    may_preempt = own.may_preempt if may_preempt is None else may_preempt
+    if (priority, may_preempt) == (own.priority, own.may_preempt):
+        return own
+    if (changed := _shapes.get(key := f"{priority} {may_preempt} ".encode() + own.encoded)) is None:
+        changed = _shapes[key] = msgspec.structs.replace(own, priority=priority, may_preempt=may_preempt, own=own)
+    return changed
+
+
 def _parse(namespace: str, spec: wire.PodSpec, encoded: bytes) -> Shape:
     affinity = spec.affinity or _NO_AFFINITY
     attracting, repelling = affinity.pod_affinity, affinity.pod_anti_affinity
@@ -105,7 +120,6 @@ def _parse(namespace: str, spec: wire.PodSpec, encoded: bytes) -> Shape:
         gates=tuple([gate.name for gate in spec.scheduling_gates]),
         demand=pod_demand(spec),
         tolerations=_shared(spec.tolerations),
-        grace_period=spec.termination_grace_period_seconds,
         nodes=NodeSelection(equal_to(spec.node_selector), node_terms(affinity.node_affinity.required))
         if selects
         else ANY_NODE,
@@ -132,6 +146,9 @@ def _parse(namespace: str, spec: wire.PodSpec, encoded: bytes) -> Shape:
         extended_requests=extended_requests(spec),
         features=_shared(required_features(spec)),
         pod_group=spec.scheduling_group.pod_group_name if spec.scheduling_group else "",
+        deadline=spec.active_deadline_seconds,
+        grace_period=spec.termination_grace_period_seconds,
+        restarts=spec.restart_policy not in ("Never", "OnFailure"),
         unsupported=why_unsupported(spec),
         encoded=encoded,
     )

@@ -17,6 +17,7 @@ DO_NOT_DISRUPT = "karpenter.sh/do-not-disrupt"
 DO_NOT_EVICT = "karpenter.sh/do-not-evict"
 PREFER_NO_EVICTION = "descheduler.alpha.kubernetes.io/prefer-no-eviction"
 DRAIN_MARK = "podberth/drain"
+VOLCANO_GROUP = "scheduling.k8s.io/group-name"
 
 
 class Wire(Struct, rename="camel", omit_defaults=True, gc=False):
@@ -208,6 +209,7 @@ class PodSpec(Wire):
     priority_class_name: str = ""
     active_deadline_seconds: int | None = None
     termination_grace_period_seconds: int = 30
+    restart_policy: str = "Always"
     preemption_policy: str = ""
     scheduling_gates: tuple[Named, ...] = ()
     containers: tuple[Container, ...] = ()
@@ -260,6 +262,10 @@ class PodAnnotations(Wire):
     do_not_evict: str = field(default="", name=DO_NOT_EVICT)
     prefer_no_eviction: str | None = field(default=None, name=PREFER_NO_EVICTION)
     deletion_cost: str = field(default="", name="controller.kubernetes.io/pod-deletion-cost")
+    volcano_group: str = field(default="", name=VOLCANO_GROUP)
+    volcano_task: str = field(default="", name="volcano.sh/task-spec")
+    required_topology: str = field(default="", name="kueue.x-k8s.io/podset-required-topology")
+    preferred_topology: str = field(default="", name="kueue.x-k8s.io/podset-preferred-topology")
 
 
 class PodMetadata(Metadata):
@@ -350,6 +356,20 @@ class ReplicaSet(Wire):
 
     metadata: Identity
     spec: SelectorSpec = field(default_factory=SelectorSpec)
+
+
+class JobSpec(Wire):
+    active_deadline_seconds: int | None = None
+
+
+class JobStatus(Wire):
+    start_time: datetime | None = None
+
+
+class Job(Wire):
+    metadata: Identity
+    spec: JobSpec = field(default_factory=JobSpec)
+    status: JobStatus = field(default_factory=JobStatus)
 
 
 class BudgetStatus(Wire):

@@ -31,6 +31,7 @@ class Cycle:
 
     def predict(self, pod: Pod, *, preempt: bool = True) -> CycleResult:
         """What would become of an unbound pod, with its gang if that lacks its minimum. It does not pause."""
+        pod = self._state.as_member(pod)
         if gang := self._state.short_gang(pod):
             members = [member for uid, member in gang.waiting.items() if not self._state.cluster.is_booked(uid)]
             return finish(self.for_gang(gang, members, preempt=preempt))

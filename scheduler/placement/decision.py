@@ -99,14 +99,15 @@ class Decision:
         return frozenset(block.rule for block in self.blocks if block.nodes is None or (block.nodes & present).any())
 
     def summary(self, *, hide_names: bool = False) -> str:
-        """kube-scheduler's first sentence for a pod that fits nowhere."""
+        """kube-scheduler's first sentence for a pod that fits nowhere, and the blocks' notes."""
         if self.failure:
             return self.failure.describe(hide_names=hide_names)
         if not (count := len(self.cluster.nodes)):
             return "no nodes available to schedule pods"
         whole = next((block.reason for block in self.blocks if block.nodes is None), None)
         reasons = whole or ", ".join(sorted(f"{nodes} {reason}" for reason, nodes in self._first_reasons().items()))
-        return f"0/{count} nodes are available: {reasons}."
+        notes = [block.note for block in self.blocks if block.note and not hide_names]
+        return " ".join([f"0/{count} nodes are available: {reasons}.", *notes])
 
     def _fail(self, failure: RuleFailed) -> None:
         self.failure = failure

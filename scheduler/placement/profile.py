@@ -37,6 +37,8 @@ class Profile:
     def equivalence_key(self, pod: Pod) -> Hashable:
         """Pods with equal keys get the same decision."""
         keys = [rule.equivalence_key(pod) for rule in self.overriding("equivalence_key")]
+        if pod.topology:
+            keys.append((pod.topology, pod.volcano_group))
         return pod.shape, pod.namespace, pod.labels, pod.owner, any(keys) and tuple(keys)
 
     def needs(self, pod: Pod) -> list[tuple[str, int]]:

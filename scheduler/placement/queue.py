@@ -22,6 +22,12 @@ class Diagnosis(NamedTuple):
     rules: frozenset[str] = frozenset()
     reason: str = UNSCHEDULABLE
     nominated_node: str = ""
+    lacks_members: bool = False  # Of a gang: no room would help.
+    standing: str = ""  # What is held for it, if it has waited long.
+
+    @property
+    def whole_message(self) -> str:
+        return f"{self.message} {self.standing}" if self.standing else self.message
 
 
 @dataclass(slots=True)
@@ -33,7 +39,7 @@ class QueuedPod:
     since: float
     attempts: int = 0
     errors: int = 0
-    apart: bool = False  # It has been nominated, so it has an entry of its own.
+    apart: bool = False  # It has been nominated, or has held room, so it has an entry of its own.
 
 
 @dataclass(slots=True, eq=False)
@@ -83,6 +89,11 @@ class Queue:
 
     def __contains__(self, uid: str) -> bool:
         return uid in self._entry_of or uid in self.backing_off
+
+    def get(self, uid: str) -> QueuedPod | None:
+        """None also while it backs off."""
+        entry = self._entry_of.get(uid)
+        return entry.members[uid] if entry else None
 
     def waiting(self) -> list[QueuedPod]:
         return [entry.members[uid] for uid, entry in self._entry_of.items()] + list(self.backing_off.values())

@@ -30,6 +30,7 @@ class Block:
     gates: bool = False  # With `nodes` None: the pod waits as a gated one does, and is not marked unschedulable.
     unknown: bool = False  # What the rule needs could not be read, so nobody knows whether the pod fits.
     aborts: bool = False  # If one of these nodes passes every other rule, the pod is rejected as a whole.
+    note: str = ""  # A sentence for the pod's message, unless names are hidden.
 
 
 class RuleFailed(Exception):

@@ -4,16 +4,16 @@ from collections.abc import Callable, Sequence
 from random import Random
 from typing import NamedTuple
 
+from scheduler.model.gang import PodGroup
 from scheduler.model.kinds import Record
 from scheduler.model.pod import Pod
 from scheduler.placement.bookings import Bookings
 from scheduler.placement.cycle import EXPENDABLE_NOTE, Cycle
 from scheduler.placement.decision import DECISION_WORK, SCHEDULER_ERROR, Decision
-from scheduler.placement.gangs.search import GANG
 from scheduler.placement.nominator import Nominator
 from scheduler.placement.outcomes import Booking, CycleResult, GangBooking, Rejection
 from scheduler.placement.preemption.pending import PATIENCE_SECONDS, PendingPreemption, Preemptions
-from scheduler.placement.queue import Diagnosis, Queue, QueuedPod, QueueEntry
+from scheduler.placement.queue import UNSCHEDULABLE, Diagnosis, Queue, QueuedPod, QueueEntry
 from scheduler.placement.schedulers import Schedulers
 from scheduler.placement.scheduling_state import Assignment, SchedulingState, is_placeable
 from scheduler.placement.sharing.foreign_bindings import ForeignBindings
@@ -22,6 +22,8 @@ from scheduler.placement.state.cluster import Cluster
 from scheduler.placement.state.pod_groups import Gang
 from scheduler.placement.state.trial import Trial
 from scheduler.placement.steps import Steps
+from scheduler.placement.waiters.planner import is_unschedulable
+from scheduler.placement.waiters.reviews import Reviews
 from scheduler.placement.wakeups import Wakeups
 
 # After costly work that placed nothing, the like is put off for several times as long as it took.
@@ -50,8 +52,12 @@ class Scheduler:
         describe: Callable[[Decision], str],
         patience: float = PATIENCE_SECONDS,
         places: Callable[[Pod], bool] | None = None,
+        server_offset: Callable[[], float] = lambda: 0.0,
     ) -> None:
-        """`places` says whose pods are queued: by default, those that name one of podberth's profiles."""
+        """`places` says whose pods are queued: by default, those that name one of podberth's profiles.
+
+        `server_offset` turns the API server's time into that of `now`.
+        """
         self.cluster = cluster
         self.profiles = schedulers.profiles
         self.state = state = SchedulingState(cluster, schedulers)
@@ -67,6 +73,7 @@ class Scheduler:
         self._cycle = Cycle(state, describe, rng)
         self._nominator = Nominator(state, self.queue, self.preemptions, self.bookings)
         self.wakeups = Wakeups(state, self.queue)
+        self.reviews = Reviews(state, self.queue, server_offset)
         self._paused: _Attempt | None = None
         self._idle_search_at = 0.0  # A search that no change has called for waits until then.
         self._now = 0.0
@@ -75,11 +82,15 @@ class Scheduler:
 
     @property
     def busy(self) -> bool:
-        return self.queue.head() is not None or self.wakeups.busy or self._holds_trial
+        if self.queue.head() is not None or self.wakeups.busy or self._holds_trial:
+            return True
+        return self.reviews.is_under_way or self.reviews.next_at <= self._now
 
     @property
     def next_wakeup(self) -> float:
-        return min(self.queue.next_retry(), self.wakeups.next_refresh, self.preemptions.next_deadline)
+        return min(
+            self.queue.next_retry(), self.wakeups.next_refresh, self.preemptions.next_deadline, self.reviews.next_at
+        )
 
     def index_ahead(self) -> None:
         """Keep the index of victims up to date from now on. Building it on first use would hold up a large cluster."""
@@ -95,6 +106,8 @@ class Scheduler:
 
     def put(self, record: Record, now: float) -> Diagnosis | None:
         """Returns the diagnosis of a new pod that is like pods which fit nowhere."""
+        if isinstance(record, Pod) and record.shape.pod_group:
+            record = self.state.as_member(record)
         if self.turns:
             self.turns.before_put(record, now)
         gangs = self.state.put(record)
@@ -103,10 +116,15 @@ class Scheduler:
             self._no_longer_waits(record, now)
         for gang in gangs:
             self.bookings.requeue(gang)
+            if isinstance(record, PodGroup):
+                self._pass_on_to_members(gang, now)
         if waiting is None:
             return None
         if (booking := self.bookings.get(waiting.uid)) is None:
-            return self.queue.put(waiting, now)
+            diagnosis = self.queue.put(waiting, now)
+            if (diagnosis and diagnosis.reason == UNSCHEDULABLE) or is_unschedulable(waiting):
+                self._note_failures([waiting])
+            return diagnosis
         booking.queued.pod = waiting
         if gangs:
             self.bookings.roll_back_gang_of(waiting.uid)  # It may have left its gang.
@@ -135,6 +153,8 @@ class Scheduler:
     def step(self, now: float) -> Outcome | None:
         """A bounded piece of work, for at most one pod or one gang. Call it again while `busy`."""
         self._now = now
+        if not self._holds_trial and self.reviews.step(now):
+            return None
         attempt = self._paused if self._holds_trial else self._next_attempt(now)
         if attempt is None:
             return None
@@ -144,11 +164,14 @@ class Scheduler:
             if attempt is self._paused:
                 self._paused = None
             outcome: Outcome | None = end.value
+            if isinstance(outcome, Rejection) and outcome.diagnosis.reason == UNSCHEDULABLE:
+                self._note_failures(outcome.to_tell)
             return outcome
         self._paused = attempt
         return None
 
     def abandon_attempt(self) -> None:
+        self.reviews.abandon()
         if self._paused:
             self._paused.steps.close()
             self._paused = None
@@ -173,8 +196,19 @@ class Scheduler:
     def _holds_trial(self) -> bool:
         return self._paused is not None and isinstance(self._paused.entry.key, Gang)
 
+    def _pass_on_to_members(self, gang: Gang, now: float) -> None:
+        for pod in [*gang.waiting.values(), *gang.bound.values()]:
+            if self.state.as_member(pod) is not pod:
+                self.put(pod, now)
+
+    def _note_failures(self, pods: Sequence[Pod]) -> None:
+        for pod in pods if self.reviews.follows_table else ():
+            if queued := self.queue.get(pod.uid):
+                self.reviews.note_failure(pod, queued.since)
+
     def _no_longer_waits(self, pod: Pod, now: float) -> None:
         uid = pod.uid
+        self.reviews.forget(uid)
         if uid in self.foreign.booked:
             self.foreign.observe(pod)
         if not self.bookings.forget(uid):
@@ -314,7 +348,7 @@ class Scheduler:
             self._nominator.withdraw(queued.pod)
         if result.preemptions:
             return (yield from self._nominator.begin(result, self._now))
-        if result.diagnosis and result.diagnosis.rules != {GANG}:
+        if result.diagnosis and not result.diagnosis.lacks_members:
             self.bookings.wake_when_bound(entry.first.pod)
         return None
 

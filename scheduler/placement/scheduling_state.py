@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from random import Random
 from typing import NamedTuple
 
-from scheduler.model.gang import PodGroup
+from scheduler.model.gang import GroupKind, PodGroup, as_member
 from scheduler.model.kinds import Record
 from scheduler.model.node import Node
 from scheduler.model.pod import Pod
@@ -15,12 +15,15 @@ from scheduler.placement.preemption.gang_losses import GangLosses
 from scheduler.placement.preemption.nominations import Nominations
 from scheduler.placement.preemption.search import Disruptions, Preemption, VictimSearch
 from scheduler.placement.preemption.victims import Preempt, VictimIndex, VictimScope
+from scheduler.placement.reservations.held import Reservations
 from scheduler.placement.rule import Block, Rule
 from scheduler.placement.schedulers import Schedulers
+from scheduler.placement.state.arrays import Mask
 from scheduler.placement.state.cluster import Cluster
 from scheduler.placement.state.pod_groups import Gang, PodGroupIndex
 from scheduler.placement.state.trial import Trial
 from scheduler.placement.steps import Steps
+from scheduler.placement.topology import keep_in_domain
 
 
 class Assignment(NamedTuple):
@@ -38,7 +41,7 @@ def is_placeable(pod: Pod) -> bool:
 
 
 class SchedulingState:
-    """All that a scheduling cycle reads: the table, nominations, gangs, and the victims that are leaving.
+    """All that a scheduling cycle reads: the table, nominations, reservations, gangs, and the victims that are leaving.
 
     Making one costs little, whatever the table's size. From then on, change the table only through it.
     """
@@ -47,6 +50,7 @@ class SchedulingState:
         self.cluster = cluster
         self.schedulers = schedulers
         self.nominations = Nominations(cluster)
+        self.reservations = Reservations(cluster)
         self.victims = VictimIndex(cluster)
         self.pod_groups = PodGroupIndex()
         for profile in (*schedulers.profiles.values(), schedulers.kube_scheduler):
@@ -55,11 +59,19 @@ class SchedulingState:
                     cluster.state_of(rule.state)
         for group in cluster.records(PodGroup):
             self.pod_groups.put_group(group)
-        for pod in cluster.gang_members.values():
+        for pod in list(cluster.gang_members.values()):
+            if pod.shape.pod_group and not cluster.is_booked(pod.uid) and (member := self.as_member(pod)) is not pod:
+                cluster.put(member)
             self._update_gang(pod.uid)
         for pod in cluster.unbound.values():
             if pod.nominated_node:
                 self.nominations.observe(pod)
+
+    def as_member(self, pod: Pod) -> Pod:
+        """With what its native PodGroup says in its place. Give `put` the result."""
+        if not (name := pod.shape.pod_group):
+            return pod
+        return as_member(pod, self.cluster.named(PodGroup, pod.namespace, name, GroupKind.NATIVE))
 
     def put(self, record: Record) -> list[Gang]:
         """Returns the gangs whose prospects have changed."""
@@ -79,11 +91,15 @@ class SchedulingState:
         return self.pod_groups.remove_group(record) if isinstance(record, PodGroup) else []
 
     def decide(self, pod: Pod, also: Callable[[], Block] | None = None, *, rank: bool = True) -> Decision:
-        """The decision of the pod's profile, less the nodes that `also` rejects or that are kept for nominees."""
+        """The decision of the pod's profile, less the nodes that `also` or its gang rejects, or that are others'."""
         decision = Decision(self.cluster, pod, self.schedulers.profile_of(pod), rank=False)
         if also:
             decision.reject(also())
         self.nominations.keep_out(decision)
+        if self.reservations.of:
+            self._keep_off_held_room(decision, decision.feasible.mask)
+        if pod.topology and pod.uid in self.pod_groups.of:
+            keep_in_domain(decision, pod.topology)
         if rank:
             decision.rank()
         return decision
@@ -144,6 +160,8 @@ class SchedulingState:
         """By default, within the scope of the pod's scheduler. `VictimSearch.run` explains the bounds."""
         scope = scope or self.schedulers.scope_of(decision.pod)
         gang = self.pod_groups.of.get(decision.pod.uid)
+        if self.reservations.of:
+            self._keep_off_held_room(decision, self.cluster.nodes.present)
         search = VictimSearch(decision, self.nominations, self.victims, scope, disruptions, gang.bound if gang else ())
         return search.run(enough, settle_after)
 
@@ -157,6 +175,14 @@ class SchedulingState:
         """The pod's gang, unless it has none or that has its minimum, so that the pod is placed by itself."""
         gang = self.pod_groups.of.get(pod.uid)
         return gang if gang and pod.uid in gang.waiting and self.pod_groups.is_short(gang) else None
+
+    def _keep_off_held_room(self, decision: Decision, among: Mask) -> None:
+        """Not another scheduler's pod, nor a gang that is partly bound: that holds room for nothing meanwhile."""
+        pod, gang = decision.pod, self.short_gang(decision.pod)
+        if pod.uid in self.reservations.planned:
+            self.reservations.close_nodes(decision)
+        elif self.schedulers.serves(pod) and not (gang and (gang.bound or gang.binding)):
+            self.reservations.keep_out(decision, among, self.nominations.node_of.get(pod.uid, ""))
 
     def _update_gang(self, uid: str) -> list[Gang]:
         if (member := self.cluster.gang_members.get(uid)) is None:

@@ -3,7 +3,6 @@
 import math
 
 from scheduler.model.pod import Pod
-from scheduler.placement.gangs.search import GANG
 from scheduler.placement.preemption.contention import may_admit_if_cleared
 from scheduler.placement.queue import Queue, QueueEntry
 from scheduler.placement.rule import Rule, RuleFailed
@@ -18,7 +17,6 @@ _ROWS_CLEARED_SINGLY = 48
 _REFRESH_EVERY = 0.25
 _REFRESHED_AT_A_TIME = 5
 _REFRESH_AFTER = 1.0
-_LACKS_MEMBERS = frozenset({GANG})
 
 
 class Wakeups:
@@ -78,7 +76,7 @@ class Wakeups:
         if isinstance(entry.key, Gang):  # Its members differ, and room for any of them may let the others in.
             has_room = changes.rows or changes.topology or any(rule.cross_node for rule in blocking)
             is_hinted = any(rule.queueing_hint(cluster, pod, changes) for rule in blocking)
-            return changes.anything or is_hinted or (bool(has_room) and diagnosis.rules != _LACKS_MEMBERS)
+            return changes.anything or is_hinted or (bool(has_room) and not diagnosis.lacks_members)
         if changes.anything or (changes.topology and diagnosis.nominated_node):
             return True
         may_preempt = self._state.may_preempt(pod)

@@ -14,10 +14,11 @@ from scheduler.kube.clock import Clock
 from scheduler.kube.discovery import VersionPoller
 from scheduler.kube.lease import LOOK_EVERY, Elector, LeaseTerm
 from scheduler.kube.watch import Reflector
-from scheduler.model.gang import gang_of
-from scheduler.model.kinds import KINDS, POD, Kind, Record
+from scheduler.model.gang import PodGroup, gang_of
+from scheduler.model.kinds import KINDS, POD, VOLCANO_JOB, Kind, Record
 from scheduler.model.node import Node
 from scheduler.model.pod import Pod
+from scheduler.model.volcano import VolcanoJob
 from scheduler.service.context import Context
 from scheduler.service.eviction.evictor import Evictor
 from scheduler.service.eviction.finished_pods import FinishedPods
@@ -25,6 +26,7 @@ from scheduler.service.eviction.holds import Holds
 from scheduler.service.eviction.notices import Notices
 from scheduler.service.scheduling import take_over
 from scheduler.service.scheduling.loop import Scheduling
+from scheduler.service.scheduling.volcano import VolcanoGroups
 from scheduler.service.settings import Settings
 from scheduler.service.telemetry.events import Events
 from scheduler.service.webhook.probe import Probe
@@ -56,6 +58,7 @@ class Service:
         self._events = Events(self.context)
         notices = Notices(self.context, self._events)
         self.scheduling = Scheduling(self.context, self._events, self.holds)
+        self._volcano_groups = VolcanoGroups(self.context)
         self.evictor = Evictor(self.context, self.holds, notices)
         self._finished_pods = FinishedPods(self.context, self.holds, notices)
         self.probe = Probe(self.context, self._on_probe)
@@ -64,7 +67,7 @@ class Service:
         # Only a Lease tells of an earlier leader, whose Bindings a stale list could lack.
         self._pods = Reflector(api, clock, log, POD, self, UNFINISHED, may_start_stale=self._elector is not None)
         wanted = [kind for profile in settings.profiles.values() for rule in profile.rules for kind in rule.kinds]
-        kinds = {(kind.group, kind.resource): kind for kind in (*wanted, *KINDS)}.values()
+        kinds = {(kind.group, kind.resource): kind for kind in (*wanted, *KINDS, VOLCANO_JOB)}.values()
         self.reflectors = [self._pods if kind is POD else Reflector(api, clock, log, kind, self) for kind in kinds]
         # Nothing waits for this one.
         self._finished = Reflector(api, clock, log, POD, self, FINISHED, may_start_stale=True)
@@ -83,6 +86,8 @@ class Service:
             self.evictor.put_pod(record, watched=watched)
         elif isinstance(record, Node):
             self.evictor.countdowns.put_node(record, watched=watched)
+        elif isinstance(record, PodGroup | VolcanoJob):
+            self._volcano_groups.put(record)
 
     def remove(self, record: Record) -> None:
         if isinstance(record, Pod) and record.finished:
@@ -97,6 +102,8 @@ class Service:
                 self._put_finished(finished)
         elif isinstance(record, Node):
             self.evictor.remove_node(record.name)
+        else:
+            self._volcano_groups.remove(record)
 
     def set_readable(self, kind: Kind[Any], readable: bool) -> None:
         self.scheduling.set_readable(kind, readable)
@@ -183,6 +190,7 @@ class Service:
         self.context.log.info("leading", identity=self.context.settings.identity)
         self.began_to_lead.set()
         loops = [self._schedule(term), self.evictor.run(), self._finished_pods.run(), self._events.run()]
+        loops.append(self._volcano_groups.run())
         try:
             await _first_of(*loops, *([self.probe.run()] if self.context.settings.webhook else []))
         finally:

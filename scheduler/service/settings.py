@@ -12,6 +12,7 @@ from scheduler.model.pod import Pod
 from scheduler.placement.preemption.pending import PATIENCE_SECONDS
 from scheduler.placement.preemption.victims import Preempt
 from scheduler.placement.profile import Profile
+from scheduler.placement.schedulers import RESERVE_AFTER_SECONDS
 
 WEBHOOK_CONFIGURATIONS = "/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations"
 
@@ -58,6 +59,7 @@ class Settings:
     hide_names: bool = False
     preempt: Preempt = Preempt.OWN
     preempt_patience: float = PATIENCE_SECONDS
+    reserve_after: float = RESERVE_AFTER_SECONDS
     webhook: WebhookSettings | None = None
 
     @property

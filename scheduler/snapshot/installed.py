@@ -1,6 +1,7 @@
 """How the cluster's own podberth is run, by its Deployment's flags and its ConfigMap, or else by its Lease."""
 
 import argparse
+import contextlib
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -17,7 +18,7 @@ from scheduler.model.errors import UserError
 from scheduler.model.lease import Lease
 from scheduler.placement.preemption.victims import Preempt
 from scheduler.placement.profile import DEFAULT_PROFILE, Profile
-from scheduler.placement.schedulers import Schedulers
+from scheduler.placement.schedulers import Schedulers, read_reserve_after
 from scheduler.snapshot.sources import Sources
 from scheduler.snapshot.stored import stored_workloads
 
@@ -37,6 +38,7 @@ class Installed(NamedTuple):
     namespace: str
     names: Sequence[str]  # Empty if its configuration gives them.
     preempt: str | None
+    reserve_after: str | None
     config: str | None  # The path in its container,
     config_map: tuple[str, str] | None = None  # and the name and key of the ConfigMap that is mounted there.
 
@@ -61,7 +63,10 @@ def as_installed(given: Schedulers, sources: Sources) -> Schedulers:
             sources.gaps["profiles"] = gap
             profiles |= dict.fromkeys(installed.names or given.profiles, DEFAULT_PROFILE)
     preempt = next((it for it in Preempt if it == found[0].preempt and not given.has_preempt), given.preempt)
-    return Schedulers(profiles or given.profiles, preempt, found[0].namespace)
+    reserve_after = given.reserve_after
+    with contextlib.suppress(UserError):  # Such as `$(VARIABLE)`.
+        reserve_after = read_reserve_after(found[0].reserve_after or "")
+    return Schedulers(profiles or given.profiles, preempt, found[0].namespace, reserve_after)
 
 
 def _leaders(sources: Sources) -> Iterator[Installed]:
@@ -69,12 +74,14 @@ def _leaders(sources: Sources) -> Iterator[Installed]:
     now = sources.moment.api_now if sources.is_whole else 0
     for lease in sources.merged.state:
         if isinstance(lease, Lease) and lease.held_until > now and (it := HoldState.read(lease.annotations).leader):
-            yield Installed(it.namespace, it.scheduler_names, it.preempt, "its --config" * it.configured)
+            yield Installed(
+                it.namespace, it.scheduler_names, it.preempt, it.reserve_after, "its --config" * it.configured
+            )
 
 
 def installations(workloads: Iterable[Item]) -> Iterator[Installed]:
     parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
-    for flag in ("--scheduler-name", "--preempt", "--config"):
+    for flag in ("--scheduler-name", "--preempt", "--reserve-after", "--config"):
         parser.add_argument(flag, nargs="?")
     for item in workloads:
         if item.kind == "Deployment" and _OWN_LABEL.search(item.text):
@@ -85,7 +92,7 @@ def installations(workloads: Iterable[Item]) -> Iterator[Installed]:
                     flags = parser.parse_known_args(words)[0]
                     mounted = _config_map(spec, container, flags.config or "")
                     names = [flags.scheduler_name] if flags.scheduler_name else []
-                    yield Installed(item.namespace, names, flags.preempt, flags.config, mounted)
+                    yield Installed(item.namespace, names, flags.preempt, flags.reserve_after, flags.config, mounted)
 
 
 def _config_map(spec: Document, container: Document, path: str) -> tuple[str, str] | None:

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from scheduler.manifests.checks import OBJECT_NAME, Invalid, integer
 from scheduler.manifests.defaults import Document, value_at
+from scheduler.model.gang import MINIMUM_LABEL, NAME_LABEL
 
 
 class Template(NamedTuple):
@@ -131,12 +132,31 @@ def _kubeflow_job(field: str) -> Callable[[Document], Iterator[Template]]:
     return templates
 
 
+def _volcano_job(document: Document) -> Iterator[Template]:
+    """Its controller makes a PodGroup, for which the labels of a gang stand in."""
+    tasks = list(_members(document, "spec.tasks"))
+    of_tasks = sum(_count(task, "minAvailable", _count(task, "replicas", 0)) for _, task in tasks)
+    gang = {NAME_LABEL: _name(document), MINIMUM_LABEL: str(_count(document, "spec.minAvailable", 0) or of_tasks or 1)}
+    inherited = {field: value_at(document, f"spec.{field}") for field in ("schedulerName", "priorityClassName")}
+    inherited = {"schedulerName": "volcano"} | {field: value for field, value in inherited.items() if value}
+    unmodelled = "networkTopology" if value_at(document, "spec.networkTopology") else ""
+    for index, (path, task) in enumerate(tasks):
+        body, role = value_at(task, "template"), str(value_at(task, "name") or f"default{index}")
+        metadata = value_at(body, "metadata") or {}
+        own_labels = value_at(metadata, "labels") or {}
+        if all(isinstance(it, dict) for it in (value_at(body, "spec"), metadata, own_labels)):
+            body = {"metadata": metadata | {"labels": own_labels | gang}, "spec": inherited | body["spec"]}
+        labels = {"volcano.sh/job-name": _name(document), "volcano.sh/task-spec": role}
+        yield Template(f"{path}.template", body, role, _count(task, "replicas", 0), labels, unmodelled)
+
+
 def _name(document: Document) -> str:
     return str(document["metadata"]["name"])
 
 
 _CONTROLLERS: dict[tuple[str, str], Callable[[Document], Iterator[Template]]] = {
     ("argoproj.io", "Rollout"): _rollout,
+    ("batch.volcano.sh", "Job"): _volcano_job,
     ("jobset.x-k8s.io", "JobSet"): _job_set,
     ("leaderworkerset.x-k8s.io", "LeaderWorkerSet"): _leader_worker_set,
     ("ray.io", "RayCluster"): _ray_cluster,

@@ -1,5 +1,7 @@
 """Gangs on a real control plane."""
 
+import contextlib
+
 from kubernetes import client
 
 from scheduler.model.gang import GROUP_LABEL, MINIMUM_LABEL, NAME_LABEL
@@ -8,27 +10,34 @@ from tests.e2e.support.cluster import condition
 from tests.e2e.support.waiting import eventually
 from tests.e2e.test_preemption import priority_class
 
-POD_GROUPS = {
-    "apiVersion": "apiextensions.k8s.io/v1",
-    "kind": "CustomResourceDefinition",
-    "metadata": {
-        "name": "podgroups.scheduling.x-k8s.io",
-        "annotations": {"api-approved.kubernetes.io": "unapproved, for tests"},
-    },
-    "spec": {
-        "group": "scheduling.x-k8s.io",
-        "scope": "Namespaced",
-        "names": {"kind": "PodGroup", "plural": "podgroups"},
-        "versions": [
-            {
-                "name": "v1alpha1",
-                "served": True,
-                "storage": True,
-                "schema": {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}},
-            }
-        ],
-    },
-}
+
+def serve(cluster, group, version, kind):
+    """Define a custom kind that takes any fields, and wait until it is served."""
+    plural = f"{kind.lower()}s"
+    schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
+    definition = {
+        "apiVersion": "apiextensions.k8s.io/v1",
+        "kind": "CustomResourceDefinition",
+        "metadata": {
+            "name": f"{plural}.{group}",
+            "annotations": {"api-approved.kubernetes.io": "unapproved, for tests"},
+        },
+        "spec": {
+            "group": group,
+            "scope": "Namespaced",
+            "names": {"kind": kind, "plural": plural},
+            "versions": [{"name": version, "served": True, "storage": True, "schema": schema}],
+        },
+    }
+    cluster.create(definition)
+
+    def is_served():
+        api = client.CustomObjectsApi(cluster.client)
+        with contextlib.suppress(client.ApiException):
+            api.list_cluster_custom_object(group, version, plural)
+            return any(it.name == plural for it in api.get_api_resources(group, version).resources)
+
+    eventually(is_served, "the API to be served")
 
 
 def member(cluster, gang, number, minimum, **options):
@@ -104,14 +113,7 @@ def test_no_member_is_bound_while_anothers_volume_is_missing(cluster, podberth):
 
 def test_a_pod_group_sets_the_minimum(cluster, start_podberth):
     cluster.workers(1)
-    cluster.create(POD_GROUPS)
-    crds = cluster.resource(POD_GROUPS["apiVersion"], POD_GROUPS["kind"])
-
-    def is_established():
-        found = condition(crds.get(POD_GROUPS["metadata"]["name"]), "Established")
-        return found and found.status == "True"
-
-    eventually(is_established, "the API to be served")
+    serve(cluster, "scheduling.x-k8s.io", "v1alpha1", "PodGroup")
     start_podberth()
     for number in range(2):
         cluster.create(build.pod(f"gang-{number}", labels={"app": "gang", GROUP_LABEL: "gang"}))

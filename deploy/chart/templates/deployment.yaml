@@ -119,6 +119,9 @@ spec:
             {{- with .Values.preemptPatience }}
             - --preempt-patience={{ . }}
             {{- end }}
+            {{- if not (kindIs "invalid" .Values.reserveAfter) }}
+            - --reserve-after={{ .Values.reserveAfter }}
+            {{- end }}
             {{- if .Values.hideNames }}
             - --hide-names
             {{- end }}

@@ -17,6 +17,7 @@ rules:
     "policy" "poddisruptionbudgets"
     "resource.k8s.io" "deviceclasses devicetaintrules resourceclaims resourceclaimtemplates resourceslices"
     "scheduling.k8s.io" "podgroups priorityclasses"
+    "scheduling.volcano.sh" "podgroups"
     "scheduling.x-k8s.io" "podgroups"
     "storage.k8s.io" "csidrivers csinodes csistoragecapacities storageclasses volumeattachments"
   }}

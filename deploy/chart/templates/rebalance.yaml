@@ -29,7 +29,7 @@ rules:
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [list]}
   - {apiGroups: [node.k8s.io], resources: [runtimeclasses], verbs: [list]}
   - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses, podgroups], verbs: [list]}
-  - {apiGroups: [scheduling.x-k8s.io], resources: [podgroups], verbs: [list]}
+  - {apiGroups: [scheduling.volcano.sh, scheduling.x-k8s.io], resources: [podgroups], verbs: [list]}
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations, validatingadmissionpolicies]
     verbs: [list]

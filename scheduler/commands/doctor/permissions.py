@@ -6,13 +6,19 @@ from typing import NamedTuple
 from scheduler.commands.doctor.findings import Check, Status
 from scheduler.commands.doctor.installation import Installation, ServiceAccount
 from scheduler.kube.api import Api
-from scheduler.model.kinds import KINDS, NATIVE_POD_GROUP, RESOURCE_CLAIM
+from scheduler.model.kinds import JOB, KINDS, NATIVE_POD_GROUP, RESOURCE_CLAIM, VOLCANO_JOB, VOLCANO_POD_GROUP
 from scheduler.placement.preemption.victims import Preempt
 from scheduler.service.settings import webhook_configuration
 from scheduler.snapshot.reads import Object, decode_object
 
 # Without these APIs, only the pods that use them wait.
-_FEATURES = {RESOURCE_CLAIM.group: "device claims", NATIVE_POD_GROUP.group: "native PodGroups"}
+_FEATURES = {
+    RESOURCE_CLAIM.group: "device claims",
+    NATIVE_POD_GROUP.group: "native PodGroups",
+    JOB.group: "a Job's deadline",
+    VOLCANO_POD_GROUP.group: "Volcano's PodGroups",
+    VOLCANO_JOB.group: "Volcano's Jobs",
+}
 
 
 class Permission(NamedTuple):
@@ -29,7 +35,9 @@ class Permission(NamedTuple):
 
 def needed_permissions(installation: Installation) -> list[Permission]:
     flags = installation.flags
-    needed = [Permission(verb, kind.group, kind.resource) for kind in KINDS for verb in ("list", "watch")]
+    needed = [
+        Permission(verb, kind.group, kind.resource) for kind in (*KINDS, VOLCANO_JOB) for verb in ("list", "watch")
+    ]
     needed += [
         Permission("get", "", "nodes"),
         Permission("get", "", "pods"),
@@ -38,6 +46,7 @@ def needed_permissions(installation: Installation) -> list[Permission]:
         Permission("patch", "", "persistentvolumes"),
         Permission("patch", "", "persistentvolumeclaims"),
         Permission("create", "events.k8s.io", "events"),
+        Permission("patch", VOLCANO_POD_GROUP.group, "podgroups"),
         *(Permission(verb, RESOURCE_CLAIM.group, "resourceclaims") for verb in ("get", "create", "patch", "delete")),
         Permission("patch", RESOURCE_CLAIM.group, "resourceclaims/status"),
         Permission("patch", RESOURCE_CLAIM.group, "resourceclaims/binding"),  # Checked from Kubernetes 1.36.

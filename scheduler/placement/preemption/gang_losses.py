@@ -15,7 +15,7 @@ from scheduler.placement.state.pod_groups import Gang, PodGroupIndex
 
 class BrokenGang(NamedTuple):
     name: str  # With its namespace.
-    running: int  # All its members, of which only the victims are deleted.
+    running: int  # All its members, also those that are no victims.
     priority: int
 
 
@@ -33,8 +33,12 @@ class GangLosses:
         self._nodes = nodes
         self._standings: dict[Gang, _Standing] = {}
         self._broken_rows: list[int] = []
+        self._preempted_whole: set[Gang] = set()
         for gang in pod_groups.gangs.values():
-            if gang.bound and (minimum := pod_groups.quorum(gang).minimum) > 1:
+            if gang.bound and pod_groups.is_preempted_whole(gang):
+                self._preempted_whole.add(gang)
+            minimum = gang.placed if gang in self._preempted_whole else gang.bound and pod_groups.quorum(gang).minimum
+            if minimum and minimum > 1:
                 going = sum(uid in leaving for uid in gang.bound)
                 self._standings[gang] = _Standing(len(gang.bound) - going, gang.placed - going - minimum)
                 if self._standings[gang].spare < 0:
@@ -56,6 +60,14 @@ class GangLosses:
         nodes = np.zeros(self._nodes.size, dtype=np.bool_)
         nodes[self._broken_rows] = True
         return nodes
+
+    def going_with(self, victims: Collection[Pod]) -> list[Pod]:
+        """The other members of those of their gangs that can only be preempted whole."""
+        if not self._preempted_whole:
+            return []
+        gangs, uids = dict.fromkeys(map(self._gang, victims)), {pod.uid for pod in victims}
+        members = (pod for gang in gangs if gang in self._preempted_whole for pod in gang.bound.values())
+        return [pod for pod in members if pod.uid not in uids]
 
     def uncounted(self, victims: Collection[Pod]) -> set[str]:
         """The UIDs of the victims whose gang is broken, already or by them. A gang is counted once, as a whole."""

@@ -52,7 +52,7 @@ class Cost(NamedTuple):
 
 
 class Preemption(NamedTuple):
-    """The pods that must leave one node to make room for one pod."""
+    """The pods that must leave one node to make room for one pod, and the members of gangs that go with them."""
 
     pod: Pod
     node: str
@@ -244,10 +244,18 @@ class VictimSearch:
                     gone.append(pod)
         if not gone:
             return None
+        if others := [pod for pod in self._gangs.going_with(gone) if not self._is_out(pod)]:
+            if not all(pod.shape.priority < priority and may_go(pod, self._scope, priority) for pod in others):
+                return None
+            gone += others
+            violators = self._in_order(gone)[1]
         option = self._preemption(name, gone, violators)
         if is_plain and not option.leaving:
             self._known[row] = option.cost
         return option
+
+    def _is_out(self, pod: Pod) -> bool:
+        return pod.uid in self._victims.leaving or pod.uid not in self._cluster.placed or self._cluster.is_hidden(pod)
 
     def _preemption(self, node_name: str, gone: list[Pod], violators: set[str]) -> Preemption:
         is_leaving = self._victims.leaving

@@ -69,11 +69,12 @@ class VictimIndex:
 
     def may_go(self, pod: Pod, scope: VictimScope, for_priority: int) -> bool:
         uid = pod.uid
-        if uid in self._excluded or (
-            uid in self._cluster.unbound and self.cancellable.get(uid, for_priority) >= for_priority
-        ):
+        if uid in self._cluster.unbound and self.cancellable.get(uid, for_priority) >= for_priority:
             return False
-        return scope.covers(pod)
+        return self.may_go_once_bound(pod, scope)
+
+    def may_go_once_bound(self, pod: Pod, scope: VictimScope) -> bool:
+        return pod.uid not in self._excluded and scope.covers(pod)
 
     def undeleted(self) -> Iterator[Pod]:
         """Victims that no disruption budget's status can know of yet."""

@@ -56,6 +56,8 @@ class ForeignBindings:
 
     def holds_room(self, placed: Pod, now: float) -> bool:
         """Whether the pod is ours, and others are refused for its sake."""
+        if placed.uid in self._state.reservations.planned:  # A trial has it there, and only for a moment.
+            return False
         booking = self._bookings.get(placed.uid)
         return self._state.schedulers.serves(placed) and not (booking and now > booking.decided_at + HOLD_SECONDS)
 

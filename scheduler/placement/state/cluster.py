@@ -135,6 +135,10 @@ class Cluster:
             found = self._records[type(record)].get(identity(record))
         return found  # type: ignore[no-any-return]
 
+    def named(self, record_type: type[RecordT], namespace: str, name: str, kind: str = "") -> RecordT | None:
+        """Not for pods and nodes."""
+        return self._records[record_type].get((record_type, kind, namespace, name))
+
     def records(self, kind: type[RecordT]) -> Collection[RecordT]:
         """All of one type other than pods and nodes."""
         return self._records[kind].values()
@@ -378,4 +382,6 @@ def _takes_the_same(old: Pod, new: Pod) -> bool:
         and old.node_name == new.node_name
         and old.terminating == new.terminating
         and old.demand == new.demand
+        and old.topology == new.topology
+        and old.volcano_group == new.volcano_group
     )

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from itertools import islice
 from typing import NamedTuple
 
-from scheduler.model.gang import GROUP_LABEL, MINIMUM_LABEL, GangKey, PodGroup, gang_of
+from scheduler.model.gang import GROUP_LABEL, MINIMUM_LABEL, GangKey, GroupKind, PodGroup, gang_of
 from scheduler.model.labels import as_int64
 from scheduler.model.pod import Pod
 
@@ -48,6 +48,7 @@ class Quorum(NamedTuple):
     minimum: int
     resources: tuple[tuple[str, int], ...] = ()
     problem: str = ""  # Why the minimum is not known.
+    of_tasks: tuple[tuple[str, int], ...] = ()  # The least of each of Volcano's tasks.
 
 
 class PodGroupIndex:
@@ -68,7 +69,11 @@ class PodGroupIndex:
         left = self.of.get(pod.uid)
         stays = left is not None and left.key == key
         old = members(left).get(pod.uid) if left and stays else None
-        if left and old and (not waits or (old.shape is pod.shape and old.labels is pod.labels)):
+        if (
+            left
+            and old
+            and (not waits or (old.shape, old.labels, old.topology) == (pod.shape, pod.labels, pod.topology))
+        ):
             members(left)[pod.uid] = pod
             return []
         was_binding = left is not None and stays and pod.uid in left.binding
@@ -94,6 +99,8 @@ class PodGroupIndex:
     def put_group(self, group: PodGroup) -> list[Gang]:
         key = group.gang
         is_news, self._groups[key] = self._groups.get(key) != group, group
+        if group.priority is not None and key in self.gangs:
+            self.gangs[key].priority = group.priority
         return [self.gangs[key]] if is_news and key in self.gangs else []
 
     def remove_group(self, group: PodGroup) -> list[Gang]:
@@ -108,11 +115,11 @@ class PodGroupIndex:
         if group := self._groups.get(gang.key):
             if group.unsupported:
                 return Quorum(0, problem=f"has a PodGroup with {group.unsupported}, which podberth does not support")
-            minimum, resources = group.min_member, group.min_resources
-        elif gang.key.native:
+            minimum, resources, of_tasks = group.min_member, group.min_resources, group.min_of_tasks
+        elif gang.key.kind is not GroupKind.COSCHEDULING:
             return Quorum(0, problem="has no PodGroup that podberth can read")
         else:
-            minimum, resources = 0, ()
+            minimum, resources, of_tasks = 0, (), ()
             declared = gang.declared or [pod.labels.get(MINIMUM_LABEL) for pod in islice(gang.bound.values(), 1)]
             for text in sorted(text for text in declared if text is not None):
                 if (number := as_int64(text) or 0) < 1:
@@ -121,10 +128,14 @@ class PodGroupIndex:
         if minimum > MAX_MEMBERS:
             return Quorum(0, problem=f"needs {minimum} pods at once, and podberth's limit is {MAX_MEMBERS}")
         if minimum:
-            return Quorum(minimum, resources)
+            return Quorum(minimum, resources, of_tasks=of_tasks)
         wants_group = bool(gang.waiting) and GROUP_LABEL in next(iter(gang.waiting.values())).labels
         lack = "has no PodGroup that podberth can read, and" if wants_group else "has"
         return Quorum(0, problem=f"{lack} no label {MINIMUM_LABEL}")
+
+    def is_preempted_whole(self, gang: Gang) -> bool:
+        group = self._groups.get(gang.key)
+        return group is not None and group.is_preempted_whole
 
     def is_short(self, gang: Gang) -> bool:
         """Whether fewer than its minimum are placed."""

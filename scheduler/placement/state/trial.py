@@ -46,6 +46,12 @@ class Trial:
             self._undo[uid] = self._cluster.release
             self._quietly(lambda: self._cluster.book(pod, node_name, reservers))
 
+    def suppose(self, what: object, change: Callable[[], None], undo: Callable[[], None]) -> None:
+        """Any other change. Each `what` is supposed once."""
+        if (key := repr(what)) not in self._undo:
+            self._undo[key] = lambda key: undo()
+            change()
+
     def undo(self, uid: str) -> None:
         if undo := self._undo.pop(uid, None):
             self._quietly(lambda: undo(uid))

@@ -25,6 +25,7 @@ from scheduler.eviction.holds import (
 from scheduler.kube.api import Api, KubeError
 from scheduler.model.lease import LEASE, Lease
 from scheduler.placement.profile import DEFAULT_PROFILE
+from scheduler.placement.schedulers import RESERVE_AFTER_SECONDS, show_reserve_after
 from scheduler.service.context import Context
 from scheduler.service.fresh_reads import FreshReads
 
@@ -143,6 +144,7 @@ class Holds:
             None if settings.evict_rate == math.inf else settings.evict_rate,
             settings.preempt.value,
             any(profile is not DEFAULT_PROFILE for profile in settings.profiles.values()),
+            "" if settings.reserve_after == RESERVE_AFTER_SECONDS else show_reserve_after(settings.reserve_after),
         )
         annotations = self._annotations | {LEADER: encode(leader)}
         if not self.state.brake.engaged and (brake := self._next_brake()) != self.state.brake:

@@ -6,7 +6,7 @@ from collections import OrderedDict
 from scheduler.kube.api import STRATEGIC_PATCH, KubeError, Refused
 from scheduler.kube.clock import wait_for
 from scheduler.model.pod import Pod
-from scheduler.placement.queue import SCHEDULING_GATED, Diagnosis
+from scheduler.placement.queue import SCHEDULING_GATED, UNSCHEDULABLE, Diagnosis
 from scheduler.service.context import Context
 from scheduler.service.telemetry.events import Events
 
@@ -40,6 +40,14 @@ class Conditions:
     def tell(self, pod: Pod, diagnosis: Diagnosis) -> None:
         self._wanted[pod.uid] = diagnosis
         self.check(pod)
+
+    def amend(self, uid: str, standing: str) -> bool:
+        """For a pod that has been told that it is unschedulable. Returns whether that is news."""
+        told = self._wanted.get(uid)
+        if told is None or told.reason != UNSCHEDULABLE or told.standing == standing:
+            return False
+        self.tell(self._context.cluster.unbound[uid], told._replace(standing=standing))
+        return True
 
     def check(self, pod: Pod) -> None:
         """Queue a write if the pod does not say what it should. Called again for each new version of it."""
@@ -85,7 +93,7 @@ class Conditions:
                     return
                 pod, diagnosis = context.cluster.unbound[uid], self._wanted[uid]
                 await context.write("PATCH", f"{pod.path}/status", self._patch(pod, diagnosis), STRATEGIC_PATCH)
-            self._events.emit(pod, "FailedScheduling", "Scheduling", diagnosis.message, warning=True)
+            self._events.emit(pod, "FailedScheduling", "Scheduling", diagnosis.whole_message, warning=True)
         except KubeError as fault:
             if not (isinstance(fault, Refused) and fault.status in (404, 409)):  # Those mean that news is on its way.
                 context.log.warning("condition not written", pod=pod.key, error=str(fault))
@@ -112,7 +120,7 @@ class Conditions:
             "type": "PodScheduled",
             "status": "False",
             "reason": diagnosis.reason,
-            "message": diagnosis.message,
+            "message": diagnosis.whole_message,
         }
         if pod.generation:
             condition["observedGeneration"] = pod.generation
@@ -131,6 +139,6 @@ def _says(pod: Pod, diagnosis: Diagnosis) -> bool:
     said = pod.not_scheduled
     return (
         said is not None
-        and (said.reason, said.message) == (diagnosis.reason, diagnosis.message)
+        and (said.reason, said.message) == (diagnosis.reason, diagnosis.whole_message)
         and pod.nominated_node == diagnosis.nominated_node
     )

@@ -12,7 +12,7 @@ from scheduler.model.kinds import Kind, Record
 from scheduler.model.pod import Pod
 from scheduler.placement.decision import SCHEDULER_ERROR
 from scheduler.placement.outcomes import Booking, GangBooking, Rejection
-from scheduler.placement.queue import SCHEDULING_GATED, Diagnosis
+from scheduler.placement.queue import SCHEDULING_GATED, UNSCHEDULABLE, Diagnosis
 from scheduler.placement.scheduler import Scheduler
 from scheduler.placement.schedulers import Schedulers
 from scheduler.service.context import Context
@@ -21,6 +21,7 @@ from scheduler.service.scheduling.binder import Binder
 from scheduler.service.scheduling.conditions import Conditions
 from scheduler.service.scheduling.preemptor import Preemptor
 from scheduler.service.scheduling.rule_writes import RuleWrites
+from scheduler.service.scheduling.standings import Standings
 from scheduler.service.telemetry.events import Events
 
 # The loop lets others run after this long, this many steps or this much work, so that deadlines are never late.
@@ -45,10 +46,11 @@ class Scheduling:
         self._wake = asyncio.Event()
         self.scheduler = Scheduler(
             context.cluster,
-            Schedulers(settings.profiles, settings.preempt, settings.namespace),
+            Schedulers(settings.profiles, settings.preempt, settings.namespace, settings.reserve_after),
             context.rng,
             lambda decision: unschedulable_message(decision, hide_names=settings.hide_names),
             settings.preempt_patience,
+            server_offset=context.api.server_offset,
         )
         self.scheduler.index_ahead()
         self.turns = self.scheduler.take_turns()
@@ -56,6 +58,7 @@ class Scheduling:
         self._events = events
         self._rule_writes = RuleWrites(context)
         self._conditions = Conditions(context, events)
+        self._standings = Standings(context, self.scheduler.reviews, self._conditions)
         self.binder = Binder(context, self.scheduler, self._rule_writes, self._conditions, events, self._wake)
         self._preemptor = Preemptor(context, self.scheduler, holds, events, self._wake)
         self._to_tell: OrderedDict[str, Rejection] = OrderedDict()  # By UID. One rejection can be news to thousands.
@@ -98,6 +101,7 @@ class Scheduling:
             self.scheduler.begin_term()
             self.binder.open(tasks, resumed=resumed)
             tasks.create_task(self._conditions.run())
+            tasks.create_task(self._standings.run())
             try:
                 while True:
                     await self._decide_or_wait()
@@ -131,19 +135,26 @@ class Scheduling:
             if outcome is not None:
                 context.metrics.algorithm_duration.observe(now - began)
             if isinstance(outcome, Booking):
-                self._forget(outcome.pod.uid)
+                self._note_booked(outcome, now)
                 self.binder.submit(outcome)
             elif isinstance(outcome, Rejection):
                 self._reject(outcome, now - began)
             elif isinstance(outcome, GangBooking):
                 for booking in outcome.bookings:
-                    self._forget(booking.pod.uid)
+                    self._note_booked(booking, now)
                 self.binder.submit_gang(outcome)
                 return  # So that its members count in the binder's backlog before more is decided.
             allowed = self._slice_seconds if isinstance(outcome, Booking) else FRUITLESS_SLICE_SECONDS
             is_time_up = now > started + allowed or context.cluster.work > work + SLICE_WORK
             if is_time_up or not (self.binder.has_room and self.scheduler.busy):
                 return
+
+    def _note_booked(self, booking: Booking, now: float) -> None:
+        uid, planner = booking.pod.uid, self.scheduler.reviews.planner
+        self._forget(uid)
+        if uid in planner.since and not booking.queued.errors:
+            was_held = uid in planner.standings and planner.standings[uid].reservation is not None
+            self._context.metrics.waits.labels(str(was_held).lower()).observe(now - planner.since[uid])
 
     def _reject(self, rejection: Rejection, seconds: float) -> None:
         metrics = self._context.metrics
@@ -179,12 +190,15 @@ class Scheduling:
     def _forget(self, uid: str) -> None:
         self._to_tell.pop(uid, None)
         self._conditions.forget(uid)
+        self._standings.forget(uid)
 
     def _tell(self, pod: Pod, diagnosis: Diagnosis) -> None:
         self._to_tell.pop(pod.uid, None)
         if diagnosis.reason == SCHEDULING_GATED:
             return
         self._context.log.info("unschedulable", pod=pod.key, message=diagnosis.message)
+        if diagnosis.reason == UNSCHEDULABLE and (standing := self._standings.text_for(pod.uid)):
+            diagnosis = diagnosis._replace(standing=standing)
         self._conditions.tell(pod, diagnosis)
 
     def _note_unbooked_arrival(self, pod: Pod, *, was_waiting: bool) -> None:

@@ -8,6 +8,9 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 
 from scheduler.kube.client import Client
+from scheduler.model.quantity import CPU
+from scheduler.placement.reservations.ends import requested
+from scheduler.placement.reservations.standing import WhyNot
 from scheduler.service.service import Service
 from scheduler.service.telemetry.metrics import MAX_NAMESPACES, OTHER_NAMESPACES
 
@@ -38,6 +41,7 @@ class Gauges(Collector):
         yield from self._requests()
         # A standby reports zeros, so that a sum over replicas counts each pod once.
         yield from self._pending(leads, now)
+        yield from self._reservations(leads)
         yield from self._evictions(leads, now)
         yield from self._holds(leads)
         yield from self._sharing()
@@ -78,6 +82,26 @@ class Gauges(Collector):
         yield GaugeMetricFamily("podberth_oldest_pending_pod_age_seconds", "Gated pods are left out.", oldest)
         meaning = "Pods that have no node, by namespace. Gated pods are left out."
         yield _labelled("podberth_namespace_pending_pods", meaning, "pod_namespace", _bounded(by_namespace))
+
+    def _reservations(self, leads: bool) -> Iterator[Metric]:
+        scheduler = self._service.scheduling.scheduler
+        cluster, in_force = scheduler.cluster, scheduler.state.reservations.of.values() if leads else ()
+        waiters = dict.fromkeys(("held", *(why.name.lower() for why in WhyNot)), 0)
+        for standing in {it.place: it for it in scheduler.reviews.planner.standings.values()}.values() if leads else ():
+            waiters[standing.why_not.name.lower() if standing.why_not else "held"] += 1
+        meaning = "Pods and gangs that have waited for --reserve-after, by whether room is held for them or why not."
+        yield _labelled("podberth_waiters", meaning, "state", waiters)
+        pods_on = {name: pods for it in in_force for name, pods in it.pods_on.items() if name in cluster.nodes.rows}
+        yield GaugeMetricFamily("podberth_reserved_nodes", "Nodes on which room is held.", len(pods_on))
+        idle = Counter({CPU: 0})
+        for name, pods in pods_on.items():
+            for resource in {resource for pod in pods for resource, _ in pod.demand.requests}:
+                free = max(cluster.usage.free(cluster.nodes.rows[name], resource), 0)
+                idle[resource] += min(free, requested(pods, resource))
+        amounts = {resource: amount / 1000 if resource == CPU else amount for resource, amount in idle.items()}
+        yield _labelled(
+            "podberth_reserved_idle", "Held room that is free now: cores, bytes or units.", "resource", amounts
+        )
 
     def _evictions(self, leads: bool, now: float) -> Iterator[Metric]:
         evictor = self._service.evictor

@@ -42,6 +42,14 @@ class Metrics:
         self._pod_attempts = self._histogram(
             "scheduler_pod_scheduling_attempts", "Attempts that it took to bind a pod.", _doubling(1, 5)
         )
+        self.waits = self._histogram(
+            "podberth_wait_seconds",
+            "From creation to a node, for the pods that were unschedulable first.",
+            _doubling(1, 20),
+            "reserved",
+        )
+        for reserved in ("true", "false"):
+            self.waits.labels(reserved)
         self.preemption_attempts = self._counter("scheduler_preemption_attempts_total", "Searches for victims.")
         self.preemption_victims = self._histogram(
             "scheduler_preemption_victims", "Victims chosen for one pod.", _doubling(1, 7)

@@ -68,7 +68,7 @@ CUSTOM = [
     ),
     (
         custom("batch.volcano.sh/v1alpha1", "Job", tasks=[{"name": "ps", "replicas": 2, "template": TEMPLATE}]),
-        {"ps": None},
+        {"ps": 2},
     ),
     (custom("example.com/v1", "Thing", a={"b": {"podSpec": TEMPLATE["spec"]}}), {"podSpec": None}),
 ]

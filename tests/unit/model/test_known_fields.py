@@ -29,7 +29,7 @@ ROOTS = {
 NO_BEARING = {
     "V1PodSpec": """automountServiceAccountToken dnsConfig dnsPolicy enableServiceLinks ephemeralContainers
         evictionResponders hostAliases hostIPC hostPID hostname hostnameOverride imagePullSecrets os readinessGates
-        restartPolicy securityContext serviceAccount serviceAccountName setHostnameAsFQDN shareProcessNamespace
+        securityContext serviceAccount serviceAccountName setHostnameAsFQDN shareProcessNamespace
         subdomain terminationGracePeriodSeconds""",
     "V1Container": """args command env envFrom imagePullPolicy lifecycle livenessProbe readinessProbe resizePolicy
         securityContext startupProbe stdin stdinOnce terminationMessagePath terminationMessagePolicy tty volumeDevices
@@ -69,7 +69,7 @@ DOCUMENTED_LIMITS = {
     "V1Volume": "portworxVolume",
     "V1PodStatus": "nodeAllocatableResourceClaimStatuses",
     "V1NodeSpec": "podPreemptionPolicy",
-    "V1beta1PodGroupSpec": "disruptionMode preemptionPolicy priority priorityClassName",
+    "V1beta1PodGroupSpec": "priorityClassName",
 }
 # Reports of state, and parts of which only the presence or the name matters: no constraint can be added to them.
 NOT_ENTERED = (wire.Present, wire.Named, wire.DiskSource, wire.Condition, wire.NodeCondition, wire.ContainerStatus)

@@ -11,7 +11,7 @@ from scheduler.placement.outcomes import Rejection
 from scheduler.placement.preemption.victims import Preempt
 from scheduler.placement.profile import DEFAULT_PROFILE
 from scheduler.placement.scheduler import Scheduler
-from scheduler.placement.schedulers import Schedulers
+from scheduler.placement.schedulers import RESERVE_AFTER_SECONDS, Schedulers
 from scheduler.placement.state.cluster import Cluster
 from tests.e2e.support import build
 
@@ -51,9 +51,9 @@ def members(gang, count, minimum=None, first=0, **options):
 
 
 class Stage:
-    def __init__(self, *manifests, preempt=Preempt.OWN, profile=DEFAULT_PROFILE):
+    def __init__(self, *manifests, preempt=Preempt.OWN, profile=DEFAULT_PROFILE, reserve_after=RESERVE_AFTER_SECONDS):
         self.cluster, self.now = Cluster(), 0.0
-        schedulers = Schedulers({"podberth": profile}, preempt, "kube-system")
+        schedulers = Schedulers({"podberth": profile}, preempt, "kube-system", reserve_after)
         self.scheduler = Scheduler(self.cluster, schedulers, Random(0), unschedulable_message)
         self.told = {}  # The last diagnosis, by name.
         self.victims = []  # The names of all victims so far.
@@ -106,6 +106,15 @@ class Stage:
     @property
     def booked(self):
         return {booking.pod.name: booking.node.name for booking in self.scheduler.bookings.values()}
+
+    def standing(self, name):
+        return self.scheduler.reviews.planner.standings.get(f"default/{name}")
+
+    @property
+    def held(self):
+        """The nodes, by the name of each pod or gang."""
+        reservations = self.scheduler.state.reservations.of.values()
+        return {it.waiter.name.rpartition("/")[2]: sorted(it.pods_on) for it in reservations}
 
     @property
     def nominated(self):

@@ -107,7 +107,7 @@ def test_a_coscheduling_pod_group_of_the_same_name_is_another_group(answers):
 @pytest.mark.parametrize(
     ("field", "value"),
     [
-        ("schedulingConstraints", {"topology": [{"key": "rack"}]}),
+        ("schedulingConstraints", {"topology": [{"key": "rack"}, {"key": "block"}]}),
         ("parentCompositePodGroupName", "parent"),
         ("resourceClaims", [{"name": "fabric", "resourceClaimName": "fabric"}]),
     ],

@@ -175,7 +175,7 @@ class Inventory:
         """Count one more or one fewer allocation of a device, which need not be published."""
         use = self.uses.get(item.id) or self.uses.setdefault(item.id, DeviceUse())
         use.count(item, change)
-        if not (use.whole or use.shares):
+        if not (use.whole or use.shares or any(use.consumed.values())):  # During a trial, counts can be negative.
             del self.uses[item.id]
         if found := self._places.get(item.id):
             group, taken = found[0], found[0].taken
@@ -188,11 +188,11 @@ class Inventory:
                 self._touch(group.access)
 
     def contested(self, own: list[AllocatedDevice]) -> set[DeviceId]:
-        """The devices in use whose allocations could stand in the way of these."""
+        """The devices whose allocations could stand in the way of these, whatever a trial supposes of them."""
         self._index()
         pools = {found[0].pool for item in own if (found := self._places.get(item.id))}
         consumers = (device for pool in pools if pool.counters for device in pool.counters.consumed_by)
-        return {device for device in (*(item.id for item in own), *consumers) if device in self.uses}
+        return {*(item.id for item in own), *consumers}
 
     def rivals(self, own: list[AllocatedDevice], others: list[Use]) -> Iterator[Use]:
         found = filter(None, (self._places.get(item.id) for item in own))

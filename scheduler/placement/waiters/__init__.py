@@ -1,0 +1,1 @@
+"""Finds the reservations for the pods and gangs that have waited long."""
