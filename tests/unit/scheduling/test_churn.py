@@ -9,6 +9,8 @@ from scheduler.model.gang import MINIMUM_LABEL, gang_of
 from scheduler.placement.cycle import Cycle
 from scheduler.placement.scheduling_state import SchedulingState
 from scheduler.placement.state.cluster import Cluster
+from scheduler.placement.steps import finish
+from scheduler.placement.waiters.planner import Planner
 from tests.e2e.support import build
 from tests.unit.scheduling.stage import Stage, members, nodes
 from tests.unit.scheduling.test_nominations import terminate
@@ -87,7 +89,10 @@ def test_in_the_end_nobody_waits_who_could_be_placed_and_no_room_is_kept(seed):
     assert history.stage.scheduler.state.nominations.node_of == {}
     assert len(history.stage.scheduler.queue) == len(cluster.unbound)
     records = [*filter(None, cluster.nodes.nodes), *cluster.placed.values(), *cluster.unbound.values()]
-    fresh = Cycle(SchedulingState(Cluster(records), history.stage.scheduler.state.schedulers), str)
+    state = SchedulingState(Cluster(records), history.stage.scheduler.state.schedulers)
+    fresh, planner = Cycle(state, str), Planner(state)
+    planner.since = history.stage.scheduler.reviews.planner.since
+    finish(planner.review(history.stage.now, 0))  # Room may be held for those who have waited long.
     for pod in cluster.unbound.values():
         assert history.stage.told[pod.name].nominated_node == ""
         assert not fresh.predict(pod).assignments, pod.name
