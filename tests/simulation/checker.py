@@ -8,6 +8,7 @@ from tests.simulation import rules, topology
 from tests.simulation.broken import hold
 from tests.simulation.holds_checker import HoldsChecker
 from tests.simulation.objects import NOT_READY, condition, host_of, is_finished, name_of, uid_of
+from tests.simulation.reservations import check_held
 from tests.simulation.review_checker import ReviewChecker
 from tests.simulation.volume_checker import VolumeChecker
 
@@ -85,6 +86,10 @@ class Checker:
             why = topology.objection(pods[uid], nodes[hosts[uid]], nodes, placed)
             hold(not why, f"{link} booked {name_of(pods[uid])} on {hosts[uid]}, but {why}")
             placed[hosts[uid]].append(pods[uid])
+
+    def on_held(self, link, held):
+        nodes = {name_of(node): node for node in link.seen["nodes"].values()}
+        check_held(held, link.seen["pods"], nodes, self._settings.preempt)
 
     def on_review(self, replica, write):
         self._reviews.on_review(replica, write)

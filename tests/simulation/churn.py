@@ -6,6 +6,7 @@ from tests.simulation.objects import (
     GANG_MINIMUM,
     HOST,
     NOT_READY,
+    RACK,
     UNREACHABLE,
     edited,
     host_of,
@@ -40,6 +41,7 @@ class Churn:
         self._spread_odds = self._rng.choice((0, 0.5))
         self._topology_keys = self._rng.choice(((HOST,), (HOST, "zone")))
         self._pause_odds = self._rng.choice((0, 0, 0.04))
+        self._lasting_odds = self._rng.choice((0, 0.3, 0.7))
         self._foreign_odds = 0.4 if world.second_scheduler else 0.12
         self.storage = storage.Storage(world)
         self.storage.refusal_odds = 0.2
@@ -120,10 +122,12 @@ class Churn:
         cpu = rng.randint(1, 2)
         if "zone" in self._topology_keys and rng.random() < 0.5:
             spec["affinity"] = objects.affinity("podAffinity", {GANG: labels[GANG]}, "zone")
+        annotations = {RACK: "zone"} if "affinity" not in spec and rng.random() < 0.4 else {}
         storage_class = rng.random() < self._claim_odds and rng.choice((storage.LOCAL, storage.ZONAL))
         for name in rng.sample(POD_NAMES + GANG_POD_NAMES, size):
             spec |= storage.mounting(self.storage.add_claim(storage_class)) if storage_class else {}
-            self._world.loop.outside(rng.choice((0, 0, 2)), self._create, objects.pod(name, cpu, labels, **spec))
+            pod = edited(objects.pod(name, cpu, labels, **spec), "metadata", annotations=annotations)
+            self._world.loop.outside(rng.choice((0, 0, 2)), self._create, pod)
 
     def toggle_taint(self, node):
         taints, chosen = node["spec"]["taints"], self._rng.choice(TAINTS)
@@ -257,4 +261,9 @@ class Churn:
         elif roll < 0.18:
             spec["schedulingGates"] = [{"name": "hold"}]
         pod = objects.pod(name, rng.choice((1, 1, 2, 3)), {"app": app}, 80 * (app == "port"), **spec)
+        if rng.random() < self._lasting_odds:
+            owner = {"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": app, "controller": True}
+            pod = edited(pod, "metadata", ownerReferences=[owner])
+        elif rng.random() < 0.3:
+            pod = edited(pod, "spec", restartPolicy="Never", activeDeadlineSeconds=rng.choice((5, 60, 3600)))
         return edited(pod, "metadata", annotations={"kubernetes.io/config.mirror": "1"}) if roll < 0.02 else pod

@@ -1,4 +1,4 @@
-"""One seed, one history: churn and faults for a while, then calm until all that is due is done."""
+"""One seed, one history: churn and faults for a while, then calm until all that is due is done, then a large job."""
 
 import math
 from random import Random
@@ -8,6 +8,7 @@ from scheduler.eviction.scope import Evict
 from scheduler.placement.preemption.victims import Preempt
 from tests.simulation.churn import Churn
 from tests.simulation.faults import Faults
+from tests.simulation.reservations import Contest
 from tests.simulation.stock import BuiltInController, SecondScheduler
 from tests.simulation.world import LEASE, WEBHOOK, World
 
@@ -29,6 +30,7 @@ def play(seed, trace=None):
         "preempt": rng.choice((Preempt.OWN, Preempt.OWN, Preempt.ALL, Preempt.EXPENDABLE, Preempt.OFF)),
         "evict_brake": rng.choice((None, None, BrakeLimit(1), BrakeLimit(2))) if elects else None,
     }
+    settings["reserve_after"] = rng.choice((0, 0.5, 3, 300, 300, math.inf))
     sharing = Random(f"sharing {seed}")
     is_shared = sharing.random() < 0.7
     settings["webhook"] = WEBHOOK if is_shared and sharing.random() < 0.8 else None
@@ -68,3 +70,5 @@ def _play(world, replicas):
     churn.end()
     world.come_to_rest(CALM_SECONDS)
     world.come_to_rest(SPARED_SECONDS + CALM_SECONDS, preempting=True)
+    if world.settings.reserve_after < 10 and rng.random() < 0.25:
+        Contest(world).play()

@@ -5,6 +5,7 @@ UNREACHABLE = "node.kubernetes.io/unreachable"
 HOST = "kubernetes.io/hostname"
 GANG = "pod-group.scheduling.sigs.k8s.io/name"
 GANG_MINIMUM = "pod-group.scheduling.sigs.k8s.io/min-available"
+RACK = "kueue.x-k8s.io/podset-required-topology"
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 
 
@@ -79,6 +80,10 @@ def uid_of(item):
 
 def host_of(item):
     return item["spec"].get("nodeName", "")
+
+
+def zone_of(item):
+    return item["metadata"]["labels"].get("zone")
 
 
 def is_terminating(item):

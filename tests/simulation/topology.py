@@ -1,12 +1,12 @@
-"""Kubernetes's rules that look beyond one node: pod affinity, anti-affinity and hard spread.
+"""Kubernetes's rules that look beyond one node: pod affinity, anti-affinity, hard spread and racks.
 
 `placed` maps each node's name to the pods that are bound or booked there.
 """
 
 from collections import Counter
 
-from tests.simulation.objects import is_terminating, name_of
-from tests.simulation.rules import matches_selector, selects, terms_of
+from tests.simulation.objects import RACK, is_terminating, name_of, zone_of
+from tests.simulation.rules import gang_of, matches_selector, selects, terms_of
 
 
 def objection(pod, node, nodes, placed):
@@ -21,6 +21,12 @@ def objection(pod, node, nodes, placed):
         is_first_of_its_kind = not company and selects(term, pod)
         if not (is_first_of_its_kind or any(is_near(term, where) for where in company)):
             return f"{_domain(node, term)} has no pod that its affinity asks for"
+    if RACK in pod["metadata"].get("annotations", {}):
+        zones = {
+            zone_of(where) for other, where in located if gang_of(other) == gang_of(pod) and not is_terminating(other)
+        }
+        if zones and zone_of(node) not in zones:
+            return f"its gang is in {zones}"
     for other, where in located:
         for one, another in ((pod, other), (other, pod)):
             if any(selects(term, another) and is_near(term, where) for term in terms_of(one, "podAntiAffinity")):

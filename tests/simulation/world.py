@@ -3,6 +3,7 @@
 import contextlib
 import contextvars
 import logging
+import math
 from dataclasses import replace
 from random import Random
 
@@ -10,6 +11,7 @@ import structlog
 
 from scheduler.kube.clock import Clock
 from scheduler.kube.lease import LeaseSettings
+from scheduler.model.gang import gang_of
 from scheduler.placement.profile import DEFAULT_PROFILE
 from scheduler.service.service import Service
 from scheduler.service.settings import Settings, WebhookSettings
@@ -20,6 +22,7 @@ from tests.simulation.checker import Checker
 from tests.simulation.link import Link
 from tests.simulation.loop import PROCESS, VirtualLoop
 from tests.simulation.objects import host_of
+from tests.simulation.reservations import Held
 from tests.simulation.rest import outstanding
 from tests.simulation.server import Server
 from tests.simulation.store import EPOCH, Store
@@ -44,6 +47,7 @@ class Replica:
         settings = replace(world.settings, identity=name)
         self.service = Service(self.link, self.link, clock, settings, log, Random(world.rng.random()))
         self._cluster, self._work, self._bookings = self.service.context.cluster, 0, {}
+        self._reservations, self._was_reviewing = {}, False
         self._context = contextvars.Context()
         self._context.run(PROCESS.set, self)
         self._reviews = set()
@@ -53,6 +57,10 @@ class Replica:
     @property
     def leads(self):
         return self.service.context.leads()
+
+    def held(self):
+        """Its reservations."""
+        return list(map(self._as_held, self.service.scheduling.scheduler.state.reservations.of.values()))
 
     def spawn(self, function, *arguments):
         if not self.link.dead:
@@ -72,7 +80,7 @@ class Replica:
         self.task.cancel()
 
     def after_step(self):
-        """Bound the step's work, and show the checker what it has booked. Both are invisible on the wire."""
+        """Bound the step's work, and show the checker what it has booked and held. None of that is on the wire."""
         if work := self._cluster.work - self._work:
             self._work += work
             if work > MAX_STEP_WORK:
@@ -84,6 +92,21 @@ class Replica:
             }
             if new := [uid for uid, booking in self._bookings.items() if before.get(uid) is not booking]:
                 self._world.on_booked(self.link, hosts, new)
+            scheduler = self.service.scheduling.scheduler
+            known, self._reservations = self._reservations, dict(scheduler.state.reservations.of)
+            for key, reservation in self._reservations.items():
+                if known.get(key) is not reservation and not self._was_reviewing:  # Or it rests on an earlier view.
+                    self._world.on_held(self.link, self._as_held(reservation))
+            self._was_reviewing = scheduler.reviews.is_under_way
+
+    def _as_held(self, reservation):
+        places = self.service.scheduling.scheduler.state.reservations.places
+
+        def is_ahead_of(uid):
+            pod = self._cluster.unbound.get(uid)
+            return places[reservation.waiter.key] < places.get(uid, places.get(pod and gang_of(pod), math.inf))
+
+        return Held({pod.uid: host for host, pods in reservation.pods_on.items() for pod in pods}, is_ahead_of)
 
     def _on_reviewed(self, task):
         self._reviews.remove(task)
@@ -177,6 +200,9 @@ class World(contextlib.AbstractContextManager):
 
     def on_booked(self, link, hosts, new):
         self._check(Checker.on_booked, link, hosts, new)
+
+    def on_held(self, link, held):
+        self._check(Checker.on_held, link, held)
 
     def on_review(self, replica, write):
         self._check(Checker.on_review, replica, write)

@@ -11,10 +11,13 @@ import pytest
 from scheduler.kube.api import KubeError
 from scheduler.kube.lease import Elector
 from scheduler.kube.watch import Reflector
+from scheduler.placement.reservations import ends
+from scheduler.placement.reservations.held import Reservations
 from scheduler.placement.rules.inter_pod_affinity import InterPodAffinity
 from scheduler.placement.rules.pod_topology_spread import PodTopologySpread
 from scheduler.placement.scheduler import Scheduler
 from scheduler.placement.sharing.foreign_bindings import ForeignBindings, Verdict
+from scheduler.placement.waiters import search
 from scheduler.service.eviction import removal
 from scheduler.service.eviction.holds import Holds
 from scheduler.service.fresh_reads import FreshReads
@@ -116,6 +119,15 @@ def no_pod_affinity(monkeypatch):
     monkeypatch.setattr(InterPodAffinity, "filter", lambda *given: ())
 
 
+def held_room_is_open_to_all(monkeypatch):
+    monkeypatch.setattr(Reservations, "keep_out", lambda *given: None)
+
+
+def every_pod_ends(monkeypatch):
+    monkeypatch.setattr(ends, "may_end", lambda pod: True)
+    monkeypatch.setattr(search, "may_end", lambda pod: True)
+
+
 def no_wait_for_volumes(monkeypatch):
     monkeypatch.setattr(RuleWrites, "pre_bind", lambda *given: asyncio.sleep(0))
 
@@ -153,6 +165,8 @@ def evictions_refused_while_cut_off(monkeypatch):
         (no_brake, "the brake had not counted"),
         (no_spread, "the skew by"),
         (no_pod_affinity, "that its affinity asks for"),
+        (held_room_is_open_to_all, "has starved"),
+        (every_pod_ends, "where it cannot fit"),
         (no_wait_for_volumes, "before its claim"),
         (every_binding_admitted, "where it does not fit beside"),
         (every_binding_refused, "for no pod of ours"),
