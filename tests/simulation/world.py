@@ -222,7 +222,8 @@ class World(contextlib.AbstractContextManager):
             self._check(Checker.on_stored, call)
 
     def _outstanding(self, preempting):
-        yield from outstanding(self.store, self.settings, preempting=preempting)
+        held = [each for replica in self.replicas if replica.leads for each in replica.held()]
+        yield from outstanding(self.store, self.settings, held, preempting=preempting)
         yield from self.second_scheduler.outstanding() if self.second_scheduler else ()
 
     def _check(self, step, *arguments):
