@@ -1,4 +1,4 @@
-.PHONY: bench bench-targets
+.PHONY: bench bench-targets bench-replay
 
 BENCH_PARTS ?= engine updates snapshot evictions webhook contention start take-over heavy race large lifelike
 # etcd in memory where there is such a folder: the disk is not what is measured.
@@ -10,3 +10,6 @@ bench: $(DEV_INSTALLED) ## Measure against kube-scheduler and draw the chart (ho
 
 bench-targets: $(DEV_INSTALLED) ## Measure only what has a speed target, at smaller sizes (about 40 minutes)
 	$(BENCH) targets $(BENCH_FLAGS)
+
+bench-replay: $(DEV_INSTALLED) ## Measure how long GPU jobs wait, on the trace in the file TRACE (about 25 minutes)
+	$(BENCH).replay $(TRACE) $(BENCH_FLAGS)

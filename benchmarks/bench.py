@@ -125,19 +125,20 @@ class Bench:
             subprocess.run(argv, check=True, capture_output=True, cwd=self.plane.folder)
 
     @contextlib.contextmanager
-    def running(self, contender, *, elect=False, name="contender"):
-        """`elect` gives kube-scheduler a Lease, which podberth always has."""
-        child = self.plane.processes.spawn(name, self._command(contender, elect), env={"GOMEMLIMIT": "off"})
+    def running(self, contender, *, elect=False, name="contender", flags=(), profile=None):
+        """kube-scheduler gets `profile`, and with `elect` a Lease. podberth gets `flags`, and always has a Lease."""
+        command = self._command(contender, elect, flags, profile or {})
+        child = self.plane.processes.spawn(name, command, env={"GOMEMLIMIT": "off"})
         try:
             yield child
         finally:
             child.stop()
             child.log.unlink()
 
-    def _command(self, contender, elect):
+    def _command(self, contender, elect, flags, profile):
         kubeconfig, programs = self.kubeconfig, self.plane.programs
         if contender.startswith("podberth"):
-            flags = [f"--kubeconfig={kubeconfig}", "--listen=127.0.0.1:0"]
+            flags = [f"--kubeconfig={kubeconfig}", "--listen=127.0.0.1:0", *flags]
             flags += [f"--webhook-url=https://127.0.0.1:{free_port()}"] if contender == "podberth-webhook" else []
             return [sys.executable, "-m", "scheduler", "run", *flags]
         if contender == "shipped":  # The cluster's own kube-scheduler, with its rate limit.
@@ -165,7 +166,7 @@ class Bench:
             "kind": "KubeSchedulerConfiguration",
             "clientConnection": {"kubeconfig": str(kubeconfig), "qps": 5000, "burst": 5000},
             "leaderElection": {"leaderElect": elect, "resourceNamespace": "default"},
-            "profiles": [{"schedulerName": SCHEDULER}],
+            "profiles": [{"schedulerName": SCHEDULER} | profile],
         }
         config.write_text(json.dumps(settings))
         return [programs / "kube-scheduler", f"--config={config}", "--secure-port=0"]
