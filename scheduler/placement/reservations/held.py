@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -19,7 +20,7 @@ from scheduler.placement.reservations.ends import latest_end, requested
 from scheduler.placement.rule import Block
 from scheduler.placement.rules.devices.inventory import DeviceGroup
 from scheduler.placement.rules.devices.wanted import WantedDevices
-from scheduler.placement.state.arrays import Ints, Mask, Rows
+from scheduler.placement.state.arrays import Ints, Mask
 from scheduler.placement.state.cluster import Cluster
 from scheduler.placement.state.selection import selected_nodes
 from scheduler.placement.state.usage import MAX_QUANTITY, Selection
@@ -54,8 +55,10 @@ class Reservation:
     devices: Mapping[DeviceGroup, int]  # All that its pods could be given.
     victim_scope: VictimScope | None  # None unless all its pods may preempt.
     last_deadline: float = field(init=False)  # Of the pods in the way. Until then, the room would stand idle.
+    samples: Sequence[Pod] = field(init=False)  # Of each kind among the waiter's pods.
 
     def __post_init__(self) -> None:
+        self.samples = list({(pod.shape, pod.labels): pod for pod in self.waiter.pods}.values())
         self.last_deadline = max((end for end in self.to_go.values() if end < math.inf), default=-math.inf)
 
     @property
@@ -112,9 +115,8 @@ class Reservations:
             self.planned = frozenset()
 
     def nodes_held_against(self, pod: Pod) -> Mask:
-        held = np.zeros(self._cluster.nodes.size, dtype=np.bool_)
-        for reservation in self._ahead_of(pod):
-            held[self._rows(reservation)] = True
+        rows, held = self._cluster.nodes.rows, np.zeros(self._cluster.nodes.size, dtype=np.bool_)
+        held[[rows[name] for it in self._ahead_of(pod) for name in it.pods_on if name in rows]] = True
         return held
 
     def close_nodes(self, decision: Decision) -> None:
@@ -130,13 +132,16 @@ class Reservations:
             among = among & (np.arange(nodes.size) != nodes.rows[own_node])
         if not (kept := self._kept(decision, among)):
             return
-        names = [reservation.waiter.name for reservation in kept]
+        waiter_on = {row: reservation.waiter for reservation, rows in reversed(kept.items()) for row in rows}
+        mask = np.zeros_like(among)
+        mask[list(waiter_on)] = True
 
         def detail(row: int) -> str:
-            return f"the room is held for {next(it.waiter.name for it, mask in kept.items() if mask[row])}"
+            return f"the room is held for {waiter_on[row].name}"
 
-        reason, mask = "node(s) were held for pods that are ahead in the queue", np.any(list(kept.values()), axis=0)
-        decision.reject(Block(RESERVATIONS, reason, mask, detail, note=f"That room is held for {listed(names)}."))
+        reason = "node(s) were held for pods that are ahead in the queue"
+        note = f"That room is held for {listed([reservation.waiter.name for reservation in kept])}."
+        decision.reject(Block(RESERVATIONS, reason, mask, detail, note=note))
 
     def _ahead_of(self, pod: Pod) -> list[Reservation]:
         places, gang, priority = self.places, gang_of(pod), pod.shape.priority
@@ -147,51 +152,42 @@ class Reservations:
             ahead = [it for it in self.of.values() if it.waiter.priority >= priority]
         return sorted(ahead, key=lambda it: places[it.waiter.key])
 
-    def _kept(self, decision: Decision, among: Mask) -> dict[Reservation, Mask]:
-        cluster, pod = self._cluster, decision.pod
+    def _kept(self, decision: Decision, among: Mask) -> dict[Reservation, list[int]]:
+        """The rows from which each reservation keeps the pod, in the queue's order."""
+        cluster, pod, rows = self._cluster, decision.pod, self._cluster.nodes.rows
         contention, wanted = Contention(cluster, pod, decision.profile), WantedDevices(cluster, pod)
         takes_room = np.zeros_like(among)
         for resource, amount in contention.needs:
             takes_room |= self._spare(resource) < min(amount, MAX_QUANTITY)
+        short: defaultdict[Reservation, list[int]] = defaultdict(list)
+        for row in (takes_room & among).nonzero()[0].tolist():
+            if holder := self._on.get(cluster.nodes[row].name):
+                short[holder].append(row)
         end, found = latest_end(cluster, pod, self.now), {}
         for reservation in self._ahead_of(pod):
-            cluster.work += 5
+            cluster.work += 3
             if end <= reservation.last_deadline:
                 continue
-            kept = np.zeros_like(among)
+            kept: list[int] = []
             if not _may_preempt(reservation, pod):
-                rows = self._rows(reservation)
-                kept[rows] = takes_room[rows]
-                if contention.rivals(self._samples(reservation)):
-                    for row in rows[among[rows] & ~kept[rows]].tolist():
-                        kept[row] = not contention.rules_admit(row, reservation.pods_on[cluster.nodes[row].name])
+                kept += short.get(reservation, ())
+                for name, pods in reservation.pods_on.items() if contention.rivals(reservation.samples) else ():
+                    if name in rows and among[rows[name]] and not contention.rules_admit(rows[name], pods):
+                        kept.append(rows[name])
             for group, devices in reservation.devices.items() if wanted else ():  # Preemption frees none.
                 if wanted.among(group) & devices:
-                    self._close_nodes_of(group, kept)
-            if (kept := kept & among).any():
+                    kept += [row for row in self._rows_reaching(group) if among[row]]
+            if kept:
                 found[reservation] = kept
         return found
 
-    def _close_nodes_of(self, group: DeviceGroup, kept: Mask) -> None:
+    def _rows_reaching(self, group: DeviceGroup) -> list[int]:
         nodes, access = self._cluster.nodes, group.access
-        if not access.node_name:
-            kept |= selected_nodes(nodes, NodeSelection(terms=(access.term,))) if access.term else True
-        elif access.node_name in nodes.rows:
-            kept[nodes.rows[access.node_name]] = True
-
-    def _samples(self, reservation: Reservation) -> list[Pod]:
-        def find() -> list[Pod]:
-            return list({(pod.shape, pod.labels): pod for pod in reservation.waiter.pods}.values())
-
-        return self._cluster.nodes.derived((self._version, reservation.waiter.key, "samples"), find)
-
-    def _rows(self, reservation: Reservation) -> Rows:
-        nodes = self._cluster.nodes
-
-        def find() -> Rows:
-            return np.array([nodes.rows[name] for name in reservation.pods_on if name in nodes.rows], dtype=np.intp)
-
-        return nodes.derived((self._version, reservation.waiter.key), find)
+        if access.node_name:
+            return [nodes.rows[access.node_name]] if access.node_name in nodes.rows else []
+        reaching = selected_nodes(nodes, NodeSelection(terms=(access.term,))) if access.term else nodes.present
+        rows: list[int] = reaching.nonzero()[0].tolist()
+        return rows
 
     def _spare(self, resource: str) -> Ints:
         """What each held node will have left, once the pods in the way have gone and the waiter has come."""

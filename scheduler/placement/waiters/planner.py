@@ -175,12 +175,12 @@ class Planner:
 
     def _for_pod(self, waiter: Waiter, search: RoomSearch) -> Steps[_Found | None]:
         """A pod that fits holds its node too, since others may be tried before it."""
-        pod, openings = waiter.pods[0], list[Opening]()
+        pod, openings = waiter.pods[0], search.begin_attempt()
         decision = yield from self._state.decide_in_steps(pod)
         if assignment := self._state.choose(decision):
             return [assignment], openings
         with Trial(self._cluster) as trial:
-            node = yield from search.make_room(openings, decision, trial)
+            node = yield from search.make_room(decision, trial)
         return ([Assignment(pod, node)], openings) if node else None
 
     def _for_gang(self, gang_search: GangSearch, search: RoomSearch) -> Steps[_Found | None]:
@@ -190,9 +190,8 @@ class Planner:
             most = min(_DOMAINS_COMPARED, _MEMBERS_IN_DOMAINS // gang_search.needed)
             for alternatives in gang_search.strategies(search.may_open):
                 for strategy in alternatives:
-                    openings: list[Opening] = []
-                    make_room = partial(search.make_room, openings)
-                    if assignments := (yield from gang_search.attempt(strategy, make_room)):
+                    openings = search.begin_attempt()
+                    if assignments := (yield from gang_search.attempt(strategy, search.make_room)):
                         found.append((assignments, openings))
                     if len(found) > most:
                         break

@@ -1,19 +1,21 @@
 """For a pod that fits nowhere: the node that will free up soonest, and the pods that must end there."""
 
+import heapq
 import math
 from collections import defaultdict
-from collections.abc import Container, Hashable
+from collections.abc import Hashable, Iterable
 from operator import add, ge, sub
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from scheduler.model.groups import JobDeadline
 from scheduler.model.node import Node
 from scheduler.model.pod import Pod
 from scheduler.model.quantity import PODS
 from scheduler.model.shape import Shape
-from scheduler.placement.decision import Decision
+from scheduler.placement.decision import DECISION_WORK, Decision
 from scheduler.placement.preemption.contention import Contention, needs_on
 from scheduler.placement.preemption.nominations import NOMINATED_PODS
 from scheduler.placement.reservations.ends import ending_usage, latest_end, may_end, requested, start_of
@@ -32,8 +34,8 @@ _LACK_WEIGHT = 4.0
 _RESTARTING_WEIGHT = 100.0  # For a pod that ends only if someone deletes it.
 
 # As `Cluster.work` counts it.
-_NODE_WORK, _POD_WORK, _RULES_WORK = 20, 3, 120
-_PLENTY_OF_WORK = 40_000
+_NODE_WORK, _POD_WORK, _RULES_WORK = 30, 8, 120
+_PLENTY_OF_WORK = 15_000
 _ALWAYS_COMPARED = 16
 _CONFIRMED = 16
 _NEEDS_KEPT = 16
@@ -50,6 +52,13 @@ class Delay(NamedTuple):
 class Opening(NamedTuple):
     delay: Delay
     to_go: dict[str, float]  # As in `Reservation`.
+
+
+class _Choices(NamedTuple):
+    """The nodes for one shape of pod. A trial's bookings only make a node worse, so each delay is a lower bound."""
+
+    heap: list[tuple[Delay, str, int]]  # With the node's name and row.
+    unexamined: list[int]  # The most promising last.
 
 
 class _KnownDelays(RuleState):
@@ -89,9 +98,9 @@ def in_reach(decision: Decision) -> Mask:
 
 
 class RoomSearch:
-    """One waiter's search. What it finds out about a node serves for all its pods of that shape."""
+    """One waiter's search. The table may change whenever it pauses."""
 
-    def __init__(self, state: SchedulingState, due: float, patience: float, held_nodes: Container[str]) -> None:
+    def __init__(self, state: SchedulingState, due: float, patience: float, held_nodes: Iterable[str]) -> None:
         """`due` is when the waiter could first have had a reservation, and `held_nodes` are those that it has."""
         self.given_up = 0  # How often it has met a pod that should have ended by now.
         self.next_give_up = math.inf
@@ -101,8 +110,9 @@ class RoomSearch:
         self._due = due
         self._patience = patience
         self._held_nodes = held_nodes
-        self._delays: dict[Shape, dict[int, Delay | None]] = {}
-        self._began = self._cluster.work
+        self._openings: list[Opening] = []
+        self._choices: dict[Shape, _Choices] = {}
+        self._plenty_of_work = self._cluster.work + _PLENTY_OF_WORK
 
     def may_open(self, pod: Pod, resource: str) -> Ints:
         """At least what the pods that end, and those that this one may preempt, have of each node."""
@@ -111,47 +121,44 @@ class RoomSearch:
             return ending
         return ending + state.victims.usage(state.schedulers.scope_of(pod)).below(pod.shape.priority, resource)
 
-    def make_room(self, openings: list[Opening], decision: Decision, trial: Trial) -> Steps[Node | None]:
-        """Takes the pods in the way out in the trial, and adds them to `openings`."""
-        cluster, pod = self._cluster, decision.pod
-        rows, has_rival = self._candidates(decision)
-        delays = self._delays.setdefault(pod.shape, {})
-        known = cluster.state_of(_KnownDelays).on
-        needs = decision.profile, pod.demand, pod.shape.priority, pod.shape.may_preempt
-        delays |= {row: known[row][needs] for row in rows if needs in known[row] and not has_rival[row]}
-        workable = [(delay, row) for row in rows if (delay := delays.get(row))]
-        for row in rows:
-            if len(workable) >= _ALWAYS_COMPARED and cluster.work >= self._began + _PLENTY_OF_WORK:
-                break
-            if row not in delays and cluster.nodes.present[row]:
-                given_up, opening = self.given_up, self._examine(pod, row, bool(has_rival[row]))
-                delays[row] = opening.delay if opening else None
-                if not has_rival[row] and given_up == self.given_up and self._is_as_for_others(pod, row):
-                    known[row] = (known[row] if len(known[row]) < _NEEDS_KEPT else {}) | {needs: delays[row]}
-                workable += [(opening.delay, row)] if opening else []
-                yield
-        # The trial's bookings can only have made a node worse than it was found to be.
-        best: tuple[Opening, int] | None = None
-        refuted = 0
-        for bound, name, row in sorted(
-            (it, node.name, row) for it, row in workable if (node := cluster.nodes.nodes[row])
-        ):
-            if (best and bound >= best[0].delay) or refuted >= _CONFIRMED:
-                break
-            opening = self._examine(pod, row, bool(has_rival[row]))
-            if opening and (best is None or opening.delay < best[0].delay):
-                if self._confirms(pod, opening, name):
-                    best = opening, row
-                else:
-                    refuted += 1
-        if best is None:
-            return None
-        openings.append(best[0])
-        self._take_out(trial, pod, best[1], list(best[0].to_go))
-        return cluster.nodes[best[1]]
+    def begin_attempt(self) -> list[Opening]:
+        """Returns the list to which `make_room` adds, until the next attempt begins."""
+        self._openings, self._choices = [], {}
+        return self._openings
 
-    def _candidates(self, decision: Decision) -> tuple[list[int], Mask]:
-        """First the nodes that are held already, then those that lack least. Also where more than room is lacking."""
+    def make_room(self, decision: Decision, trial: Trial) -> Steps[Node | None]:
+        """Takes the pods in the way out in the trial."""
+        cluster, pod = self._cluster, decision.pod
+        lack, has_rival = self._lack(decision)
+        if (choices := self._choices.get(pod.shape)) is None or not (choices.heap or choices.unexamined):
+            choices = self._choices[pod.shape] = self._list_choices(pod, lack, has_rival)
+        heap, refuted = choices.heap, 0
+        while refuted < _CONFIRMED:
+            while choices.unexamined and (len(heap) < _ALWAYS_COMPARED or cluster.work < self._plenty_of_work):
+                if cluster.nodes.present[row := choices.unexamined.pop()]:
+                    if delay := self._delay_on(pod, row, bool(has_rival[row])):
+                        heapq.heappush(heap, (delay, cluster.nodes[row].name, row))
+                    yield
+            if not heap:
+                break
+            bound, name, row = heapq.heappop(heap)
+            is_open = cluster.nodes.present[row] and lack[row] < math.inf
+            if not is_open or (opening := self._examine(pod, row, bool(has_rival[row]))) is None:
+                yield
+            elif opening.delay > bound:
+                heapq.heappush(heap, (opening.delay, name, row))
+                yield
+            elif self._confirms(pod, opening, row):
+                heapq.heappush(heap, (bound, name, row))  # The next member may want it too.
+                self._openings.append(opening)
+                self._take_out(trial, pod, row, list(opening.to_go))
+                return cluster.nodes[row]
+            else:
+                refuted += 1
+        return None
+
+    def _lack(self, decision: Decision) -> tuple[NDArray[np.float64], Mask]:
+        """The share of the pod that each node lacks, infinite if it never opens. Also where it lacks more than room."""
         cluster, pod = self._cluster, decision.pod
         left, has_rival = in_reach(decision), np.zeros_like(cluster.nodes.present)
         for block in decision.blocks:
@@ -165,10 +172,34 @@ class RoomSearch:
                 lacking = min(amount, MAX_QUANTITY) - cluster.usage.resource(resource).free
                 left &= self.may_open(pod, resource) >= lacking
                 lack = np.maximum(lack, lacking / min(amount, MAX_QUANTITY))
-        rows = left.nonzero()[0]
-        by_lack: list[int] = rows[lack[rows].argsort(kind="stable")].tolist()
-        cluster.work += len(by_lack) // 4
-        return sorted(by_lack, key=lambda row: cluster.nodes[row].name not in self._held_nodes), has_rival
+        cluster.work += DECISION_WORK
+        return np.where(left, lack, np.inf), has_rival
+
+    def _list_choices(self, pod: Pod, lack: NDArray[np.float64], has_rival: Mask) -> _Choices:
+        """The nodes that are held already are examined first, and then those that lack least."""
+        nodes, choices = self._cluster.nodes, _Choices([], [])
+        known, needs = self._cluster.state_of(_KnownDelays).on, self._needs_of(pod)
+        order = lack.copy()
+        order[[nodes.rows[name] for name in self._held_nodes if name in nodes.rows]] = -1
+        rows = (lack < np.inf).nonzero()[0]
+        self._cluster.work += len(rows)
+        for row in rows[order[rows].argsort(kind="stable")][::-1].tolist():
+            if needs not in known[row] or has_rival[row]:
+                choices.unexamined.append(row)
+            elif delay := known[row][needs]:
+                choices.heap.append((delay, nodes[row].name, row))
+        heapq.heapify(choices.heap)
+        return choices
+
+    def _delay_on(self, pod: Pod, row: int, has_rival: bool) -> Delay | None:
+        given_up, opening = self.given_up, self._examine(pod, row, has_rival)
+        delay, known = opening.delay if opening else None, self._cluster.state_of(_KnownDelays).on
+        if not has_rival and given_up == self.given_up and self._is_as_for_others(pod, row):
+            known[row] = (known[row] if len(known[row]) < _NEEDS_KEPT else {}) | {self._needs_of(pod): delay}
+        return delay
+
+    def _needs_of(self, pod: Pod) -> Hashable:
+        return self._state.schedulers.profile_of(pod), pod.demand, pod.shape.priority, pod.shape.may_preempt
 
     def _is_as_for_others(self, pod: Pod, row: int) -> bool:
         """Whether the node has no nominee, and no member of the pod's own gang."""
@@ -255,8 +286,7 @@ class RoomSearch:
                 self._take_out(trial, pod, row, gone[-1:])
         return True
 
-    def _confirms(self, pod: Pod, opening: Opening, node_name: str) -> bool:
-        row = self._cluster.nodes.rows[node_name]
+    def _confirms(self, pod: Pod, opening: Opening, row: int) -> bool:
         with Trial(self._cluster) as trial:
             self._take_out(trial, pod, row, list(opening.to_go))
             return bool(self._state.decide(pod, rank=False).feasible.mask[row])

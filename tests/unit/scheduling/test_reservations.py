@@ -2,6 +2,7 @@
 
 import math
 from datetime import UTC, datetime
+from random import Random
 
 import pytest
 from msgspec.structs import replace
@@ -232,6 +233,29 @@ def test_a_gang_keeps_the_nodes_that_it_has_until_it_has_all():
 @pytest.mark.parametrize("gang", [members("g", 2, 3, cpu="2"), members("g", 3, cpu="1", affinity=build.away_from("g"))])
 def test_nothing_is_held_for_a_gang_that_could_not_start(gang):
     assert waited(*nodes("ab"), job("x", "a", "4"), job("y", "b", "4"), *gang).held == {}
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_first_in_the_queue_starts_by_every_time_that_it_is_told(seed):
+    rng, stage, ends, promised, backfilled = Random(seed), Stage(*nodes("abcd"), reserve_after=5), {}, {}, 0
+    for tick in range(150):
+        options = {"cpu": rng.choice("1111124"), "activeDeadlineSeconds": rng.choice((2, 3, 10, 30))} | QUICK
+        is_gang = rng.random() < 0.08
+        stage.put(*(members(f"g{tick}", rng.randint(2, 4), **options) if is_gang else [small(f"p{tick}", **options)]))
+        stage.delete(*(name for name, end in ends.items() if end == tick))
+        held = {node for nodes_held in stage.held.values() for node in nodes_held}
+        for name, node in stage.run().booked.items():
+            assert tick <= promised.pop(name, tick)
+            backfilled += node in held and stage.standing(name) is None
+            deadline = stage.pod(name).shape.deadline
+            ends[name] = tick + rng.choice((deadline, rng.randint(1, deadline)))
+            stage.bind(name).change(name, started=datetime.fromtimestamp(tick, UTC))
+        for uid, standing in stage.run().scheduler.reviews.planner.standings.items():
+            if standing.place == 1 and standing.starts_by and (name := uid.partition("/")[2]) not in ends:
+                promised[name] = min(promised.get(name, math.inf), standing.starts_by.timestamp())
+        assert all(tick < time for time in promised.values())
+        stage.now += 1
+    assert backfilled
 
 
 class WithDevices(Stage):
