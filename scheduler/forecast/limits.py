@@ -32,7 +32,10 @@ def limits_as_applied(run: Simulation, change: Change) -> Iterator[Harm | Cautio
 def _budgets(run: Simulation, changed: list[Controller], applied: list[Budget]) -> Iterator[Harm | Caution]:
     growth = Counter(dict.fromkeys((it.uid for it in applied), 0))  # By UID: in the number of pods that it expects.
     guarded: defaultdict[str, list[Controller]] = defaultdict(list)
+    terminating = Counter[str]()  # A budget with a plain number expects these too, for as long as they are there.
     for controller in changed:
+        gone = [pod for pod in run.api.index.terminating(controller.key) if pod.deletion_time]
+        terminating.update(budget.uid for pod in gone for budget in run.baseline.budget_index.covering(pod))
         before = _shares(run, controller.had_pods or (), controller.had_replicas)
         after = _shares(run, controller.pods.values() or controller.awaited, controller.replicas)
         growth.update(after)
@@ -44,6 +47,7 @@ def _budgets(run: Simulation, changed: list[Controller], applied: list[Budget]) 
     for uid, gained in growth.items():
         budget, health = run.cluster.budgets[uid], run.api.budgets.health(uid)
         had, name = health.before.expected_pods, f"the budget {budget.name}"
+        had -= terminating[uid] if had and isinstance(budget.spec.min_available, int) else 0
         expected = max(had + gained, 0)
         is_news = uid in are_applied or not (had and why_never_evicts(budget.spec, had))
         why = why_never_evicts(budget.spec, expected) if expected else ""

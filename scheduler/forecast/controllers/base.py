@@ -35,7 +35,9 @@ class Controller:
         self._is_template_known = self._last_stored() is not None
         self.refusal = ""  # Of the last pod that it could not create.
         self.adopt()
-        self._missing_before = 0 if self.may_roll or self.replicas > self.had_replicas else self.missing
+        self._missing_before = 0 if self.may_roll else self.missing
+        if self.replicas > self.had_replicas:
+            self._missing_before = min(self._missing_before, len(self.awaited))
 
     def adopt(self) -> None:
         """Count the pods that exist."""

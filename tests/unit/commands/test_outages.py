@@ -6,7 +6,7 @@ from scheduler.forecast import bulk, due_evictions
 from scheduler.model.errors import UserError
 from scheduler.model.taints import OUT_OF_SERVICE, UNREACHABLE
 from tests.e2e.support import build, storage
-from tests.unit.commands.snapshots import ZONE, answer, nodes, spread
+from tests.unit.commands.snapshots import ZONE, answer, budget, nodes, spread
 from tests.unit.forecast.objects import quota, running, stored, with_image, workload
 
 AT_ONCE = {"terminationGracePeriodSeconds": 0}
@@ -163,6 +163,21 @@ def test_a_release_meets_the_pod_on_a_node_that_is_down(command, manifest, harms
     found = answer(command("plan", "-o", "json", files=[state, [with_image(manifest, "new")]]))
     assert found["harms"].keys() <= harms.keys() and bool(found["harms"]) == bool(harms)
     assert found["harms"] == harms or not is_evicted
+
+
+@pytest.mark.parametrize(("policy", "harms"), [("Parallel", {}), ("OrderedReady", {"notReplaced": 2})])
+def test_scaling_up_is_not_blamed_for_the_pod_that_is_stuck_already(command, policy, harms):
+    one, three = (app("StatefulSet", "db", count, spec={"podManagementPolicy": policy}) for count in (1, 3))
+    state = [*nodes(2), *running(one, "n1")]
+    down(state[0]), stuck(state[-1])
+    assert answer(command("plan", "-o", "json", files=[state, [three]]))["harms"] == harms
+
+
+def test_a_budget_cannot_count_on_pods_that_stay_terminating(command):
+    state = [*nodes(2), budget("web", minAvailable=2), *running(app("Deployment", "web", 3), "n2", "n2", "n2", "n1")]
+    down(state[0]), stuck(state[-1])
+    found = answer(command("plan", "-o", "json", files=[state, [app("Deployment", "web", 2)]]))
+    assert found["harms"] == {"blockingBudgets": 1}
 
 
 @pytest.mark.parametrize("manifest", [app("StatefulSet", "it", 1), app("Job", "it", spec=ONLY_FAILED)])
