@@ -119,6 +119,7 @@ class Before:
             if it["kind"] in ("Deployment", "StatefulSet") and "replicas" not in it["spec"]
         }
         rolled = {o.name(it) for kind in o.WORKLOADS for it in changed[kind] if self._is_changed(it, *_ROLLOUT_FIELDS)}
+        placed = {o.uid(pod) for pod in self.pods.values() if o.node_of(pod)}
         budgets = live.all("PodDisruptionBudget")
         daemon_sets = [(item["status"], self.daemon_sets.get(o.name(item), {})) for item in live.all("DaemonSet")]
         return {
@@ -129,6 +130,10 @@ class Before:
                 it["status"]["desiredNumberScheduled"] > _by_app(live.all("Pod"))[o.name(it)]
                 for it in changed["DaemonSet"]
                 if o.name(it) in rolled
+            ),
+            "cannotStart": any(
+                o.node_of(pod) in live.down and o.uid(pod) not in placed and o.owner(pod)[0] != "DaemonSet"
+                for pod in live.all("Pod")
             ),
             "stalledRollouts": any(
                 is_stalled(live, item)
