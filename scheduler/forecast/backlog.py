@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 
+from scheduler.forecast.node_controller import BARRING
 from scheduler.model.gang import gang_of
 from scheduler.model.pod import Pod
 from scheduler.model.taints import CORDON, tolerates
@@ -61,7 +62,9 @@ class Backlog:
             elif not (gang_of(pod) or pod.uid in nominees):
                 alike[pod.shape, pod.demand].append(pod)
         self._stuck = [it for pods in alike.values() if not (it := _Stuck(cluster, schedulers, pods)).may_fit()]
-        self._past_cordons = [it for it in self._stuck if tolerates(it.pods[0].shape.tolerations, CORDON)]
+        self._past_cordons = [  # Or past the taint of a node that is down.
+            it for it in self._stuck if any(tolerates(it.pods[0].shape.tolerations, bar) for bar in (CORDON, BARRING))
+        ]
         # By UID. A what-if puts the earlier set back.
         self.asleep = frozenset(pod.uid for pods in (ignored, *(it.pods for it in self._stuck)) for pod in pods)
 
@@ -69,7 +72,7 @@ class Backlog:
         """Wakes the pods that may now fit one of these nodes, and returns their UIDs."""
         nodes = self._cluster.nodes
         rows = [nodes.rows[name] for name in names if name in nodes.rows]
-        open_rows = [row for row in rows if not nodes[row].unschedulable]
+        open_rows = [row for row in rows if not (nodes[row].unschedulable or BARRING in nodes[row].taints)]
         groups = [(it, open_rows) for it in self._stuck] if open_rows else []
         groups += [(it, rows) for it in self._past_cordons if len(rows) > len(open_rows)]
         woken = {

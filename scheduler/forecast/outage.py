@@ -1,5 +1,6 @@
 """Nodes that stop answering and stay in the API: what becomes of them, and which of their pods leave when."""
 
+import math
 from collections.abc import Iterator, Sequence
 from random import Random
 
@@ -19,13 +20,13 @@ class Outage:
     """Made while the table still shows the nodes as they were.
 
     Nobody knows in which order a zone's nodes are tainted. So each pod's time is the one that it has if its node is
-    the last, and `lead` says by how much earlier than that the node's turn comes in this run.
+    the last, while its `turn` follows the order that this run takes.
     """
 
     def __init__(self, baseline: Baseline, names: Sequence[str], rng: Random | None = None) -> None:
         self._cluster, self._moment = baseline.cluster, baseline.moment
         self._before = list(filter(None, map(self._cluster.nodes.get, names)))
-        self.lead: dict[str, float] = {}  # By node, as are the rest.
+        self._lead: dict[str, float] = {}  # By node, as are the rest: by how much it comes before the last.
         self._tainted_after: dict[str, float] = {}
         self._why_untainted: dict[str, str] = {}
         queues = self._cluster.state_of(ZoneHealth).taint_queues(self._before) if names else []
@@ -41,8 +42,14 @@ class Outage:
                     self._why_untainted[node.name] = why
                 else:
                     self._tainted_after[node.name] = node_controller.NOTICED_AFTER * node.ready + interval * len(nodes)
-                    self.lead[node.name] = interval * (behind - behind % group)
+                    self._lead[node.name] = interval * (behind - behind % group)
         self.nodes = [as_down(node, evicts=node.name in self._tainted_after) for node in self._before]
+
+    def turn(self, impact: PodImpact) -> float:
+        """Pods leave in this order, whatever it is that they leave for."""
+        if impact.seconds is None:
+            return math.inf
+        return impact.seconds - self._lead.get(impact.pod.node_name, 0) if impact.seconds else -math.inf
 
     def impacts(self) -> Iterator[PodImpact]:
         """But for the pods that are there only to serve their node."""

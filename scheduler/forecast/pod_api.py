@@ -171,7 +171,7 @@ class PodApi:
         if self.would_stay_terminating(pod):
             self._scheduler.put(stuck := replace(pod, terminating=True))
             self.index.set_terminating(stuck, True)
-            if self.quotas.count(pod, 0):
+            if self.baseline.quotas_in(pod.namespace):
                 # Its controller backs off meanwhile, by doubling, and so may take as long again to notice.
                 wait = 2 * (pod.shape.grace_period + _QUOTA_RECOUNTED_AFTER)
                 heapq.heappush(self.recounts, (self.seconds + wait, pod.uid, pod))

@@ -95,7 +95,8 @@ class Simulation:
             self._delete_workloads(change.deletions)
             self._apply_manifests(change)
         self._change_nodes(change)
-        lead = self._take_down(change.down_nodes)
+        outage = Outage(self.baseline, change.down_nodes, self.api.rng)
+        self._take_down(outage)
         for pod in self._races.shuffled(change.evictions):
             self.impacts[pod.uid] = PodImpact(pod, 0, "evicted", self._new_taint_on(pod))
             if not change.ignores_budgets:
@@ -103,16 +104,12 @@ class Simulation:
         evicted = {pod.uid for pods in self.held.values() for pod in pods}
         leaving = [it for uid, it in self.impacts.items() if it.seconds is not None and uid not in evicted]
         leaving = [it for it in leaving if not self._goes_unnoticed(it.pod)]
-
-        def turn(impact: PodImpact) -> float:
-            return impact.seconds - lead.get(impact.pod.node_name, 0) if impact.seconds else -math.inf
-
-        leaving.sort(key=lambda it: (turn(it), it.pod.namespace, it.pod.name))  # Replicas in a row share caches.
+        leaving.sort(key=lambda it: (outage.turn(it), it.pod.namespace, it.pod.name))  # Replicas in a row share caches.
         self._due = [impact.pod for impact in leaving if not impact.seconds]
         self._place_daemons(daemons_first)
         self._settle()
         # Pods that leave later keep their room while the first replacements are placed.
-        for _, group in groupby((it for it in leaving if it.seconds), key=turn):
+        for _, group in groupby((it for it in leaving if it.seconds), key=outage.turn):
             impacts = list(group)
             self._wait_until(max(impact.seconds or 0 for impact in impacts))
             self._due = [impact.pod for impact in impacts]
@@ -257,22 +254,21 @@ class Simulation:
             is_counted = pod.deletion_time is not None and pod.deletion_time > self.baseline.now
             self.api.finish_terminating(pod, frees_quota=is_counted)
 
-    def _take_down(self, names: Sequence[str]) -> Mapping[str, float]:
-        """Returns the outage's `lead`."""
-        outage = Outage(self.baseline, names, self.api.rng)
+    def _take_down(self, outage: Outage) -> None:
         for node in outage.nodes:
             self.scheduler.put(node)
-        for impact in outage.impacts():
+        impacts = list(outage.impacts())
+        first = min((outage.turn(it) for it in impacts if it.seconds is not None), default=None)
+        for impact in impacts:
             pod = impact.pod
             self.impacts[pod.uid] = impact
-            if is_ready(pod):
+            if is_ready(pod) and outage.turn(impact) != first:  # The first go before anyone could act on that.
                 self.api.budgets.note_disruption(pod, evicted=False)
                 self.api.mark_unready(pod)
             if impact.seconds is None and is_bare(pod):
                 self.disrupted.append(pod)
             elif impact.seconds is None:
                 self.findings.append(Harm(HarmKind.NOT_REPLACED, self.api.index.key_of(pod), impact.why, pod=pod))
-        return outage.lead
 
     def _wait_until(self, seconds: float) -> None:
         self._recount_quotas(seconds)
