@@ -19,6 +19,7 @@ from scheduler.forecast.report import report
 from scheduler.forecast.result import Forecast, Origin, PodImpact, Unchecked
 from scheduler.forecast.simulation import Simulation
 from scheduler.forecast.unchecked import unchecked_in
+from scheduler.forecast.unscored import UNSCORED, UnscoredRuns
 from scheduler.model.errors import UserError
 from scheduler.model.node import Node
 from scheduler.model.pod import Pod
@@ -40,6 +41,7 @@ class Forecaster:
         down = [node.name for node in self.cluster.nodes.nodes if node and not node.ready]
         self.on_down_nodes = list(Outage(baseline, down).impacts())  # As the cluster was read.
         self._due: DueEvictions | None = DueEvictions(self.on_down_nodes, self.try_out) or None
+        self._unscored = UnscoredRuns(baseline)
         self._short: defaultdict[str, list[WorkloadKey]] = defaultdict(list)
         for harm in self._shortfalls(lambda key: bool(baseline.quotas_in(key.namespace))):
             self._short[harm.workload.namespace].append(harm.workload)
@@ -53,6 +55,11 @@ class Forecaster:
         self, change: Change = NO_CHANGE, *, preempts: bool = True, replay: bool = True, counts: bool = False
     ) -> Forecast:
         """The table is left as it was. If chance decides whether there is harm, the answer is a run with harm."""
+        if counts and not (replay or self._due) and self._unscored.suit(change):
+            with self.what_if():
+                run, first = self._play(change, None, preempts, scores=False)
+            if self._unscored.holds(run, first):
+                return self._with(first, [UNSCORED])
         with self.what_if():
             run, first, added = self._play_first(change, preempts, counts)
             replay = replay and run.pod_events + len(first.counted) > 0
@@ -212,9 +219,19 @@ class Forecaster:
         return forecast
 
     def _play(
-        self, change: Change, rng: Random | None, preempts: bool, *, counts: bool = False, daemons_first: bool = True
+        self,
+        change: Change,
+        rng: Random | None,
+        preempts: bool,
+        *,
+        counts: bool = False,
+        daemons_first: bool = True,
+        scores: bool = True,
     ) -> tuple[Simulation, Forecast]:
-        run = Simulation(self._baseline, self._short, rng, preempts=preempts, on_bound=self.on_bound)
+        schedulers = None if scores else self._unscored.schedulers
+        run = Simulation(
+            self._baseline, self._short, rng, preempts=preempts, on_bound=self.on_bound, schedulers=schedulers
+        )
         counted: list[PodImpact] = []
         if counts and self.manifests is NO_CHANGE:
             change, counted = bulk.count_replacements(self._baseline, change, run.makes_like)

@@ -1,7 +1,8 @@
 """Nodes that stop answering and stay in the API: what becomes of them, and which of their pods leave when."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
 from random import Random
 
 from scheduler.forecast import node_controller
@@ -9,11 +10,12 @@ from scheduler.forecast.baseline import Baseline
 from scheduler.forecast.node_controller import ZoneHealth, as_down, is_failure
 from scheduler.forecast.result import PodImpact
 from scheduler.forecast.taint_manager import under_taints
+from scheduler.model.node import Node
 from scheduler.model.pod import Pod
-from scheduler.workloads.owners import by_name, is_daemon
+from scheduler.workloads.owners import WorkloadKey, by_name, is_daemon
 
 ORPHANS_DELETED_AFTER = 80  # The pod garbage collector looks every 20 s, and waits 40 s for a Node to come back.
-_MAX_TURNS = 10  # A longer queue for the taint is played in this many groups.
+_MAX_TURNS = 10
 
 
 class Outage:
@@ -26,8 +28,8 @@ class Outage:
     def __init__(self, baseline: Baseline, names: Sequence[str], rng: Random | None = None) -> None:
         self._cluster, self._moment = baseline.cluster, baseline.moment
         self._before = list(filter(None, map(self._cluster.nodes.get, names)))
-        self._lead: dict[str, float] = {}  # By node, as are the rest: by how much it comes before the last.
-        self._tainted_after: dict[str, float] = {}
+        self._lead: dict[str, float] = {}  # By UID: by how much its node's turn comes before the last.
+        self._tainted_after: dict[str, float] = {}  # By node, as is the next.
         self._why_untainted: dict[str, str] = {}
         queues = self._cluster.state_of(ZoneHealth).taint_queues(self._before) if names else []
         for nodes, interval, why in queues:
@@ -36,20 +38,20 @@ class Outage:
             if rng and interval is None and len(nodes) > 1 and nodes[0].ready and rng.random() < 0.5:
                 # Heartbeats are not in step, so one node can be tainted before the controller misses the others.
                 self._tainted_after[nodes.pop(0).name] = node_controller.NOTICED_AFTER + node_controller.TAINT_INTERVAL
-            group = -(-len(nodes) // _MAX_TURNS)
-            for behind, node in enumerate(reversed(nodes)):
+            if interval is not None and len(nodes) > 1:
+                self._take_turns(nodes, interval, baseline.index.key_of)
+            for node in nodes:
                 if interval is None:
                     self._why_untainted[node.name] = why
                 else:
                     self._tainted_after[node.name] = node_controller.NOTICED_AFTER * node.ready + interval * len(nodes)
-                    self._lead[node.name] = interval * (behind - behind % group)
         self.nodes = [as_down(node, evicts=node.name in self._tainted_after) for node in self._before]
 
     def turn(self, impact: PodImpact) -> float:
         """Pods leave in this order, whatever it is that they leave for."""
         if impact.seconds is None:
             return math.inf
-        return impact.seconds - self._lead.get(impact.pod.node_name, 0) if impact.seconds else -math.inf
+        return impact.seconds - self._lead.get(impact.pod.uid, 0) if impact.seconds else -math.inf
 
     def impacts(self) -> Iterator[PodImpact]:
         """But for the pods that are there only to serve their node."""
@@ -62,6 +64,18 @@ class Outage:
                     yield PodImpact(impact.pod, impact.seconds + wait, impact.why, impact.taint)
                 else:
                     yield impact
+
+    def _take_turns(self, queue: list[Node], interval: float, key_of: Callable[[Pod], WorkloadKey]) -> None:
+        """Each turn has all waiting pods looked at again. So in a long queue, only a workload's own order is kept."""
+        on_nodes = {node.name: self._cluster.pods_on(node.name) for node in reversed(queue)}
+        by_workload = defaultdict[WorkloadKey, dict[str, list[Pod]]](dict)
+        for name, pods in on_nodes.items() if len(queue) > _MAX_TURNS else ():
+            for pod in pods:
+                by_workload[key_of(pod)].setdefault(name, []).append(pod)
+        for by_node in by_workload.values() or [on_nodes]:
+            for behind, pods in enumerate(by_node.values()):
+                lead = interval * (behind * min(len(by_node), _MAX_TURNS) // len(by_node))
+                self._lead |= {pod.uid: lead for pod in pods}
 
     def _why_stays(self, pod: Pod) -> str:
         if why := self._why_untainted.get(pod.node_name):

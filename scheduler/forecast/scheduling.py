@@ -21,6 +21,7 @@ from scheduler.placement.outcomes import Booking, GangBooking, Rejection
 from scheduler.placement.preemption.gang_losses import BrokenGang
 from scheduler.placement.queue import Diagnosis, QueuedPod
 from scheduler.placement.scheduler import Scheduler
+from scheduler.placement.schedulers import Schedulers
 from scheduler.workloads.owners import by_name
 
 
@@ -39,12 +40,12 @@ class Preempted(NamedTuple):
 class InstantScheduler:
     """Places the pods of every scheduler, each by its own rules. Meanwhile, change the table only through it."""
 
-    def __init__(self, baseline: Baseline, rng: Random | None, *, preempts: bool) -> None:
+    def __init__(self, baseline: Baseline, schedulers: Schedulers, rng: Random | None, *, preempts: bool) -> None:
         self.cluster, self._backlog = baseline.cluster, baseline.backlog
         # Messages are costly and mostly outdated by the end, so `why_pending` words them on demand.
         self._scheduler = Scheduler(
             self.cluster,
-            baseline.schedulers,
+            schedulers,
             rng or Random(0),
             lambda decision: "",
             places=baseline.is_served,
@@ -58,6 +59,7 @@ class InstantScheduler:
             self._scheduler.state.victims.tie_break = cache(lambda name: sha256(f"{salt} {name}".encode()).hexdigest())
         self._rng = rng
         self.woken = 0  # How many pods from before the run it has looked at.
+        self.least_choice = len(self.cluster.nodes)  # The fewest nodes that any pod which it placed would have fitted.
         self._on_woken: Callable[[Pod], None] = lambda pod: None
         self._opened: set[str] = set()  # The nodes that have gained, since the backlog was last asked.
         self._now = 0.0
@@ -159,6 +161,7 @@ class InstantScheduler:
         self._scheduler.bookings.commit(bookings[0])
         for booking in bookings:
             pod, node, runner_up = booking.pod, booking.node.name, booking.assignment.runner_up
+            self.least_choice = min(self.least_choice, booking.assignment.feasible)
             if pod.uid in cluster.reservations:
                 rules = self._scheduler.state.reservers(pod)
                 for record in [record for rule in rules for record in rule.after_pre_bind(cluster, pod, node)]:

@@ -34,6 +34,7 @@ from scheduler.model.pod import Pod
 from scheduler.model.storage import VolumeClaim
 from scheduler.model.taints import Taint
 from scheduler.placement.rules.devices.controllers import device_evictions
+from scheduler.placement.schedulers import Schedulers
 from scheduler.workloads.custom import CustomWorkload
 from scheduler.workloads.fields import TemplateSpec
 from scheduler.workloads.owners import SCALABLE, WorkloadKey, by_name, is_bare, is_daemon, is_ready, workload_of
@@ -63,10 +64,11 @@ class Simulation:
         *,
         preempts: bool = True,
         on_bound: Callable[[], None] = lambda: None,
+        schedulers: Schedulers | None = None,
     ) -> None:
         """`short` has, by namespace, the workloads that a quota already keeps from creating pods."""
         self.baseline, self.cluster = baseline, baseline.cluster
-        self.scheduler = InstantScheduler(baseline, rng, preempts=preempts)
+        self.scheduler = InstantScheduler(baseline, schedulers or baseline.schedulers, rng, preempts=preempts)
         self.api = PodApi(baseline, self.scheduler, self._observe, rng)
         self.controllers: dict[WorkloadKey, Controller] = {}
         self.nodes_before: dict[str, Node | None] = {}

@@ -53,6 +53,7 @@ def test_a_zone_that_is_down_still_counts_for_a_hard_spread_and_a_deleted_one_do
     state = [*nodes(3, "abc"), *running(web, *["n1", "n2", "n3"] * 2)]
     found = lose(state, "--by", ZONE)
     assert (found["harms"], found["back"]) == ({"pending": 2}, {"web": None})
+    assert "nodeTaintsPolicy: Honor" in found["workloads"][0]["why"]
     found = lose(state, "--by", ZONE, "--deleted")
     assert (found["harms"], found["back"]) == ({}, {"web": 80})
 
@@ -131,6 +132,25 @@ def test_counted_pods_are_back_at_the_same_time_and_only_if_they_are_evicted(los
     state += running(app("Deployment", "stays", 1, seconds=None), "n1")
     monkeypatch.setattr(bulk, "MAX_PLAYED", 0)
     assert lose(state)["back"] == {"web": 360, "stays": None}
+
+
+def test_scores_are_left_out_only_where_they_cannot_take_a_pods_room(command):
+    def first_loss(*sizes):
+        state = [*nodes(29), stored(build.node("roomy", cpu="64"))]
+        for number, cpu in enumerate(sizes):
+            state += running(app("Deployment", f"app{number}", 1, cpu=cpu), "n1")
+        found = answer(command("capacity", "lose", "--by", build.HOSTNAME, "-o", "json", files=[state]))
+        return found["domains"][0]["pending"], [it["kind"] for it in found["unchecked"]]
+
+    assert first_loss("2", "2") == (0, ["counted"])
+    assert first_loss("2", "63") == (1, [])  # The small pod goes to the emptiest node, which the large one needs.
+
+
+def test_in_a_long_queue_a_workloads_pods_still_leave_one_by_one(lose):
+    web = app("Deployment", "web", 6, topologySpreadConstraints=spread("web", skew=2))
+    state = [*nodes(36, "abc"), *running(web, *(f"n{number}" for number in range(1, 7)))]
+    # While one is left in the zone, it raises the floor of the spread, and lets the first replacement in.
+    assert lose(state, "--by", ZONE)["pending"] == lose(state[:6] + state[36:], "--by", ZONE)["pending"] == 1
 
 
 def test_it_must_be_told_what_is_lost_and_names_a_control_plane_that_may_not_survive(command):

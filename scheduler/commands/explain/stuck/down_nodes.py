@@ -82,7 +82,7 @@ class DownNodes:
         if controller.awaited and (controller.missing or controller.outdated or not controller.workload):
             if key.kind == "Deployment":
                 return "A Recreate rollout starts no new pod until the old ones are gone."
-            return f"The {key.kind} makes no replacement until then."
+            return f"The {key.kind} makes no replacement for a pod that is still there."
         held = {claim for pod in kept for claim in exclusive_claims(self._cluster, pod)}
         for pod in others if held else ():
             if pod.node_name and not pod.ready and not held.isdisjoint(exclusive_claims(self._cluster, pod)):
