@@ -28,7 +28,7 @@ def show_answers(query: ExplainQuery, namespace: str | None, reach: Sequence[str
         show_outages(query)
         show("")
     if query.stuck:
-        show_stuck(query.stuck, reach, wide=wide)
+        show_stuck(query, reach, wide=wide)
         show(*[""] * bool(groups or never_created))
     if never_created:
         show(*_never_created(never_created, wide), *[""] * bool(groups))

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 
 from scheduler.cli.render import cell, counted, few, short_table, show
 from scheduler.commands.explain.query import ExplainQuery
-from scheduler.commands.explain.stuck.cures import Stuck
 
 _MAX_IN_FULL = 3
 
@@ -19,8 +18,11 @@ def show_outages(query: ExplainQuery) -> None:
         show(f"Because of that, {counted(count, 'pod')} {'waits' if count == 1 else 'wait'} for a node: {names}.")
 
 
-def show_stuck(found: Sequence[Stuck], reach: Sequence[str], *, wide: bool) -> None:
+def show_stuck(query: ExplainQuery, reach: Sequence[str], *, wide: bool) -> None:
     """`reach` are the flags by which kubectl gets to the same cluster."""
+    found = query.stuck
+    if not (query.is_live or any(flag.startswith("--context=") for flag in reach)):
+        reach = [*reach, "--context=CONTEXT"]  # Files do not tell their cluster, so a pasted command must not guess.
     if len(found) > _MAX_IN_FULL:
         show(cell(f"{counted(len(found), 'workload')} stay short.", "bold red"))
         headers = ["NAMESPACE", "WORKLOAD", "WHY"]

@@ -8,7 +8,7 @@ from scheduler.forecast.harms import Harm, HarmKind, tally
 from scheduler.forecast.result import Forecast, PodImpact, Unchecked
 from scheduler.workloads.owners import WorkloadKey
 
-MAX_PLAYED = 50_000  # Evictions, in all the forecasts of one command.
+MAX_PLAYED = 10_000  # Evictions. Once a command's forecasts have played so many, its further ones go without.
 NOT_PLAYED = Unchecked(
     "downNodes", "nodes that are down", "room for the pods that are yet to leave nodes that are down"
 )

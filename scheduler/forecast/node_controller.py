@@ -67,6 +67,10 @@ class ZoneHealth(RuleState):
             self._of_row[row] = new = zone_of(node), node.ready
             self._counts[new] += 1
 
+    @property
+    def has_down_nodes(self) -> bool:
+        return any(count for (_, is_ready), count in self._counts.items() if not is_ready)
+
     def taint_queues(self, down: Iterable[Node]) -> list[tuple[list[Node], int | None, str]]:
         """With these down too, by zone: those yet to be tainted, and the seconds that each takes, or why none is."""
         counts, queues = self._counts.copy(), defaultdict[Zone, list[Node]](list)

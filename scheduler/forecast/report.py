@@ -8,10 +8,12 @@ from scheduler.forecast.claims import claim_notes, released_volumes
 from scheduler.forecast.gangs import incomplete_gangs
 from scheduler.forecast.harms import Accepted, Caution, Harm, HarmKind
 from scheduler.forecast.limits import limits_as_applied
+from scheduler.forecast.node_controller import ZoneHealth
 from scheduler.forecast.result import Forecast, Origin, Placement, PlacementOutcome, PodImpact
 from scheduler.forecast.simulation import Simulation
 from scheduler.model.pod import Pod
 from scheduler.model.storage import Volume
+from scheduler.placement.rules.pod_topology_spread import PodTopologySpread
 from scheduler.placement.rules.taint_toleration import untolerated
 from scheduler.workloads.owners import WorkloadKey, by_name, is_bare, is_daemon, workload_of
 
@@ -101,7 +103,15 @@ def _why_unplaced(run: Simulation, pod: Pod, released: list[Volume]) -> tuple[Pl
         return PlacementOutcome.UNKNOWN, pod.unsupported
     diagnosis = run.scheduler.why_pending(pod)
     notes = [f"{note[0].upper()}{note[1:]}." for note in claim_notes(run.cluster, pod, released)]
+    is_skewed = diagnosis is not None and PodTopologySpread.name in diagnosis.rules
+    if is_skewed and _counts_down_nodes(run, pod):
+        notes.append("Without nodeTaintsPolicy: Honor, its spread also counts the nodes that are down.")
     return PlacementOutcome.PENDING, " ".join([diagnosis.message if diagnosis else "", *notes]).strip()
+
+
+def _counts_down_nodes(run: Simulation, pod: Pod) -> bool:
+    ignores_taints = any(it.hard and not it.honors_taints for it in pod.shape.spread)
+    return ignores_taints and run.cluster.state_of(ZoneHealth).has_down_nodes
 
 
 def _findings(run: Simulation, change: Change, placements: list[Placement]) -> Iterator[Harm | Caution]:

@@ -9,7 +9,7 @@ from scheduler.commands.plan import chosen_nodes
 from scheduler.forecast.change import Change
 from scheduler.forecast.forecaster import Forecaster
 from scheduler.forecast.harms import Harm, HarmKind, Tally, tally
-from scheduler.forecast.result import Chance, Forecast, Origin, Placement, Unchecked
+from scheduler.forecast.result import Chance, Forecast, Origin, Unchecked
 from scheduler.model.labels import EVERYTHING, Selector
 from scheduler.model.node import Node, is_control_plane
 from scheduler.workloads.owners import WorkloadKey, is_daemon
@@ -102,7 +102,7 @@ def _by_workload(forecaster: Forecaster, forecast: Forecast, before: Counter[Wor
     replaced, back = Counter(key for key, _ in started), dict(sorted(started, key=lambda pair: pair[1]))
     pending = Counter(it.workload for it in new if not it.node)
     why = {it.workload: it.message for it in forecast.harms + forecast.accepted if it.kind in _LASTING}
-    why |= {it.workload: _why_pending(it, forecast.change) for it in new if not it.node}
+    why |= {it.workload: it.message for it in new if not it.node}
     return [
         WorkloadLoss(
             *(key.namespace, str(key), before[key], before[key] - gone[key], replaced[key], pending[key]),
@@ -111,13 +111,6 @@ def _by_workload(forecaster: Forecaster, forecast: Forecast, before: Counter[Wor
         )
         for key in sorted(gone.keys() | pending.keys())
     ]
-
-
-def _why_pending(placement: Placement, change: Change) -> str:
-    counts_all = any(it.hard and not it.honors_taints for it in placement.pod.shape.spread)
-    if change.down_nodes and counts_all and "topology spread" in placement.message:
-        return f"Without nodeTaintsPolicy: Honor, its spread still counts nodes that are down. {placement.message}"
-    return placement.message
 
 
 def _control_plane(nodes: Sequence[Node], domains: Mapping[str, Sequence[Node]]) -> Iterable[Unchecked]:

@@ -103,6 +103,7 @@ class ExplainQuery:
             _add_context(target, forecaster, findings)
             if not (sources.credentials or len(self.cluster.nodes)):
                 target.unjudged = "the files hold no node"
+        self.is_live = sources.credentials is not None
         self.explainer = Explainer(self.cluster, forecaster.schedulers)
         self.skipped = dict(manifests.skipped_kinds())
 

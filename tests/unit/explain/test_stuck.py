@@ -66,6 +66,7 @@ def test_a_stateful_pod_that_stays_terminating_is_the_answer_however_it_is_asked
         text = explain(given, name, "--context=far")
         assert "db-0 stays Terminating, since n1 is not Ready" in text and "one more" not in text
         assert "kubectl delete pod db-0 -n default --force --grace-period=0 --context=far" in text
+    assert "--grace-period=0 --context=CONTEXT" in explain(state)
 
 
 def test_no_cure_is_offered_where_the_replacement_could_run_nowhere_else(found):

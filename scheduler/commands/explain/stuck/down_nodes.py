@@ -71,8 +71,8 @@ class DownNodes:
         parts = [f"{_are(kept, 'stays', 'stay')} Terminating, since {_nodes(kept)} not Ready. {effect}"] if kept else []
         parts += [self._fate(key, left)] if left else []
         if (why := self._setbacks.get(key)) and key not in self._replaced:
-            parts.append(f"Bring {some(pod.node_name for pod in kept + left)} back: even once that is over, {why}")
-            return stuck(key, Cause.NODE_DOWN, kept + left, " ".join(map(_ended, parts)))
+            parts.append(sentence(f"removing {'it' if len(kept + left) == 1 else 'them'} is no cure, since {why}"))
+            return stuck(key, Cause.NODE_DOWN, kept + left, " ".join(parts))
         parts += [sentence(f"a cure helps only in part: {why}")] if why else []
         return stuck(key, Cause.NODE_DOWN, kept + left, " ".join(parts), self._cures(key, kept, left))
 
@@ -101,8 +101,8 @@ class DownNodes:
         if staying := next((it for it in impacts if it.seconds is None), None):
             return f"{said}: {staying.why}."
         minutes = max(math.ceil(max(it.seconds or 0 for it in impacts) / 60), 1)
-        held = ", and will then stay Terminating and hold up the replacement" if self._must_be_gone(key, left) else ""
-        return f"{said}, will be evicted within {minutes:,} min{held}."
+        held = " A pod then stays Terminating there, and holds up its replacement." * self._must_be_gone(key, left)
+        return f"{said}, and will be evicted within {minutes:,} min.{held}"
 
     def _cures(self, key: WorkloadKey, kept: list[Pod], left: list[Pod]) -> Iterator[Cure]:
         pods = kept + left
@@ -172,7 +172,3 @@ def _are(pods: list[Pod], one: str, many: str) -> str:
 def _nodes(pods: list[Pod]) -> str:
     names = {pod.node_name for pod in pods}
     return f"{some(names)} {'is' if len(names) == 1 else 'are'}"
-
-
-def _ended(text: str) -> str:
-    return text if text.endswith(".") else f"{text}."
