@@ -36,7 +36,7 @@ class Outage:
             if rng:
                 rng.shuffle(nodes)
             if rng and interval is None and len(self._before) > 1 and nodes[0].ready and rng.random() < 0.5:
-                # Heartbeats are not in step, so one node of a zone can be tainted before the controller misses the others.
+                # Heartbeats are not in step, so a zone's first node can be tainted before the others are missed.
                 self._tainted_after[nodes.pop(0).name] = node_controller.NOTICED_AFTER + node_controller.TAINT_INTERVAL
             if interval is not None and len(nodes) > 1:
                 self._take_turns(nodes, interval, baseline.index.key_of)

@@ -63,6 +63,7 @@ class LiveCluster:
         self.sizes = {}  # By UID: each size that a workload has had since someone put it here.
         self.down = set()  # The nodes whose kubelets have been stopped.
         self.stuck = {}  # By UID: the pods that are Terminating on those. They are not among `stored`.
+        self.evicting = set()  # Those of them that have had a NoExecute taint, if only for a moment.
         self._folder = folder
         self._watches = [plane.connection.start(self._follow(kind)) for kind in o.PATHS]
         for name in o.NAMESPACES:
@@ -209,7 +210,7 @@ class LiveCluster:
         for watch in self._watches:
             assert not watch.done(), watch.exception()
 
-        self.down = set()
+        self.down, self.evicting = set(), set()
         self.stored["Pod"] |= self.stuck
         self.stuck = {}
 
@@ -273,6 +274,8 @@ class LiveCluster:
         self.changed_at[kind] = time.monotonic()
         if kind == "Pod":
             self.pod_history.append((item, is_gone, time.time()))
+        elif kind == "Node" and o.name(item) in self.down and o.evicts(item):
+            self.evicting.add(o.name(item))
         self.stuck.pop(o.uid(item), None)
         if is_stuck := kind == "Pod" and not is_gone and o.is_terminating(item) and o.node_of(item) in self.down:
             self.stuck[o.uid(item)] = item

@@ -74,6 +74,10 @@ def taints(node):
     return node["spec"].get("taints", [])
 
 
+def evicts(node):
+    return any(taint["effect"] == "NoExecute" for taint in taints(node))
+
+
 def condition(item, kind):
     return next((one["status"] for one in item["status"].get("conditions", []) if one["type"] == kind), None)
 

@@ -6,6 +6,7 @@ The controller's waits are cut short by its flags, and the forecast is told the 
 import asyncio
 import contextlib
 import time
+from collections import defaultdict
 from datetime import UTC, datetime
 
 from scheduler.forecast import node_controller
@@ -72,6 +73,21 @@ def take_down(live, names):
     # Nothing tells that no further taint will come, but a long silence.
     eventually(lambda: taints("NoExecute") == len(names) or time.monotonic() - live.changed_at["Node"] > 3)
     return stopped
+
+
+def has_overshot(live):
+    """Whether the node controller tainted several nodes of a zone, and then decided on none.
+
+    It decides at the end of a pass. At its real pace only one taint fits into a pass; at ours, on a busy machine, more.
+    """
+    zones = defaultdict(list)
+    for node in (node for node in live.all("Node") if o.name(node) in live.down):
+        zones[node["metadata"]["labels"][o.ZONE]].append(node)
+    is_total = len(live.down) == len(live.all("Node"))
+    return any(
+        len(live.evicting & set(map(o.name, nodes))) > 1 and (is_total or not all(map(o.evicts, nodes)))
+        for nodes in zones.values()
+    )
 
 
 class FragileCluster(RandomCluster):

@@ -10,13 +10,19 @@ import pytest
 from tests.e2e.forecast_differential import changes
 from tests.e2e.forecast_differential import objects as o
 from tests.e2e.forecast_differential.conftest import SEEDS
-from tests.e2e.forecast_differential.outages import FragileCluster, start_cluster_with_heartbeats, take_down
+from tests.e2e.forecast_differential.outages import (
+    FragileCluster,
+    has_overshot,
+    start_cluster_with_heartbeats,
+    take_down,
+)
 from tests.e2e.forecast_differential.outcomes import bounds, preempted, shortfall
 from tests.e2e.forecast_differential.settling import unattached
 from tests.e2e.forecast_differential.test_plan import judge, unannounced
 
 pytestmark = pytest.mark.skipif(SEEDS not in os.environ, reason="a loaded machine misses heartbeats: `make outages`")
 LATE_BY_AT_MOST = 4  # Seconds, for the controllers' own work on a busy machine.
+ATTEMPTS = 3
 
 
 @pytest.fixture(scope="module")
@@ -81,8 +87,8 @@ def lateness(live, domain, stopped):
     return max((bound_at[o.uid(pod)] - stopped - back[o.app(pod)] for pod in timed), default=0)
 
 
-def test_the_outage_is_as_foreseen(live, seed, tally):
-    cluster = FragileCluster(Random(seed))
+def play(live, cluster):
+    """Returns the forecast, how the outage differs from it, and whether the machine has kept up with the short times."""
     cluster.install(live)
     names, flags = cluster.outage()
     _, answer = live.command("capacity", "lose", *flags)
@@ -100,12 +106,25 @@ def test_the_outage_is_as_foreseen(live, seed, tally):
             break
 
     print("Afterwards:", live.picture(), sep="\n")
-    assert not certain, certain
+    is_late = not by_workload and lateness(live, domain, stopped) > LATE_BY_AT_MOST
+    return domain, certain, by_workload, not (is_late or has_overshot(live))
+
+
+def test_the_outage_is_as_foreseen(live, seed, tally):
+    labels = []
+    for _ in range(ATTEMPTS):
+        cluster = FragileCluster(Random(seed))
+        domain, certain, by_workload, has_kept_up = play(live, cluster)
+        assert not certain or has_overshot(live), certain
+        if has_kept_up:
+            break
+        labels.append(f"played again for {'too many taints' if has_overshot(live) else 'being late'}")
+        live.erase()
+    assert has_kept_up, labels
     assert not by_workload or {"pods", "harms"} & {it["kind"] for it in domain["chance"]}, by_workload
-    assert by_workload or lateness(live, domain, stopped) <= LATE_BY_AT_MOST
-    labels = ["workloads differed, as announced" if by_workload else "each workload exact"]
+    labels += ["workloads differed, as announced" if by_workload else "each workload exact"]
     labels += [f"with {kind}" for kind in domain["harms"]] or ["with no harm"]
-    labels += ["with no node tainted"] * all("NoExecute" not in str(o.taints(node)) for node in live.all("Node"))
+    labels += ["with no node tainted"] * (not live.evicting)
 
     # The stand-in kubelet starts a pod whose volume is not attached, so a rollout of those would go wrong.
     cluster.workloads = [it for it in cluster.workloads if "persistentVolumeClaim" not in json.dumps(it)]
