@@ -88,7 +88,7 @@ def lateness(live, domain, stopped):
 
 
 def play(live, cluster):
-    """Returns the forecast, how the outage differs from it, and whether the machine has kept up with the short times."""
+    """Returns the forecast, how the outage differs from it, and whether the machine has kept up."""
     cluster.install(live)
     names, flags = cluster.outage()
     _, answer = live.command("capacity", "lose", *flags)

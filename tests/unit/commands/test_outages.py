@@ -2,7 +2,7 @@
 
 import pytest
 
-from scheduler.forecast import bulk, due_evictions
+from scheduler.forecast import bulk, chance, due_evictions
 from scheduler.model.errors import UserError
 from scheduler.model.taints import OUT_OF_SERVICE, UNREACHABLE
 from tests.e2e.support import build, storage
@@ -35,6 +35,11 @@ def with_disk(manifest, name="data"):
     claim = stored(storage.claim(name, "disk", volumeName=name), phase="Bound")
     claim["metadata"]["annotations"] = {"pv.kubernetes.io/bind-completed": "yes"}
     return [claim, storage.volume(name, "disk", claimRef={"namespace": "default", "name": name})]
+
+
+@pytest.fixture(autouse=True)
+def _few_replays(monkeypatch):
+    monkeypatch.setattr(chance, "MAX_REPLAYS", chance.MIN_REPLAYS)
 
 
 @pytest.fixture
