@@ -81,7 +81,8 @@ def _is_in_motion(live, pod, nodes):
         # After a SchedulerError, such as a conflict on a claim, kube-scheduler tries again.
         reasons = [condition.get("reason") for condition in pod["status"].get("conditions", [])]
         is_answered = {"Unschedulable", "SchedulingGated"} & set(reasons) and not pod["status"].get("nominatedNodeName")
-        return pod["spec"]["schedulerName"] in SERVED and not is_answered
+        # No device claim exists here, and a pod that waits for one gets no condition.
+        return pod["spec"]["schedulerName"] in SERVED and not (is_answered or pod["spec"].get("resourceClaims"))
     if o.node_of(pod) not in nodes:  # Its template names a node that does not exist.
         return False
     is_behind = o.is_ready(pod) if o.node_of(pod) in live.down else pod["status"]["phase"] != "Running"

@@ -28,9 +28,12 @@ def named():
 
 
 def can_be_followed(manifest):
-    """The judge tells whose a pod is by its label `app`, and a Job must not end while it looks."""
+    """The judge tells whose a pod is by its label `app`, and the cluster must stand still while it looks.
+
+    It does not if a Job's deadline passes, or while the garbage collector deletes pods on a node that does not exist.
+    """
     spec = manifest["spec"]
-    if "activeDeadlineSeconds" in spec:
+    if "activeDeadlineSeconds" in spec or spec.get("template", {}).get("spec", {}).get("nodeName", "n1") != "n1":
         return False
     return "template" not in spec or spec["template"].get("metadata", {}).get("labels", {}).get("app") == o.name(
         manifest
