@@ -51,7 +51,7 @@ def _budgets(run: Simulation, changed: list[Controller], applied: list[Budget]) 
         expected = max(had + gained, 0)
         is_news = uid in are_applied or not (had and why_never_evicts(budget.spec, had))
         why = why_never_evicts(budget.spec, expected) if expected else ""
-        if uid in are_applied and not had and health.before.current_healthy:
+        if uid in are_applied and not had and (health.before.current_healthy or not gained):
             why = _why_uncounted(run, budget)
         if why and is_news:
             yield Harm(HarmKind.BLOCKING_BUDGET, WorkloadKey(budget.namespace, "PodDisruptionBudget", budget.name), why)

@@ -353,3 +353,9 @@ def test_what_may_be_a_stateful_sets_rollback_is_named(plan):
 @pytest.mark.parametrize(("kind", "harms"), [("Deployment", {"refused": 1}), ("StatefulSet", {})])
 def test_a_stateful_sets_hostname_is_not_validated(plan, kind, harms):
     assert plan(NODES, workload(kind, "web", hostname="Not Valid"))["harms"] == harms
+
+
+def test_a_budget_with_no_limit_is_a_harm_even_while_its_pods_are_pending(plan):
+    state = [*NODES, *running(applied(web(cpu="99")), "", "")]
+    assert plan(state, budget("web"))["harms"] == {"blockingBudgets": 1}
+    assert plan(NODES, web(), budget("web", maxUnavailable=1))["harms"] == {}
