@@ -26,20 +26,28 @@ from scheduler.placement.schedulers import Schedulers
 from scheduler.placement.scheduling_state import SchedulingState
 from scheduler.placement.state.cluster import Cluster
 from scheduler.placement.state.trial import Trial
+from scheduler.placement.waiters.planner import standings
 
 
 class Explainer:
     """Puts pods to the scheduling cycle, one by one, on one table."""
 
-    def __init__(self, cluster: Cluster, schedulers: Schedulers) -> None:
+    def __init__(self, cluster: Cluster, schedulers: Schedulers, now: float) -> None:
+        """`now` is by the API server's clock."""
         self._cluster, self._schedulers = cluster, schedulers
         self._linter = Linter(cluster, schedulers.profiles)
         self._state = SchedulingState(cluster, schedulers)
+        self._standings = standings(self._state, now)
         self._cycle = Cycle(self._state, unschedulable_message)
         self._gang_results: dict[GangKey, CycleResult] = {}
 
     def answer_key(self, target: Target) -> Hashable:
         """Targets with equal keys get the same answer."""
+        standing = self._standings.get(target.pod.uid)
+        return self.likeness(target), standing and standing.describe()
+
+    def likeness(self, target: Target) -> Hashable:
+        """Equal for targets that differ only in their place in the queue."""
         pod = target.pod
         if pod.node_name or target.workload or pod.nominated_node:
             return pod.uid
@@ -47,7 +55,7 @@ class Explainer:
 
     def explain(self, target: Target, *, by_node: bool = True, with_fix: bool = True) -> Explanation:
         """Judges the pod as if it were not yet placed, and alone but for its gang. The cluster is left as it was."""
-        cluster, state, pod = self._cluster, self._state, target.pod
+        cluster, state, pod = self._cluster, self._state, self._state.as_member(target.pod)
         gang_result = self._gang_result(pod)
         result = None if gang_result or pod.node_name or not state.may_preempt(pod) else self._cycle.predict(pod)
         with Trial(cluster) as trial:
@@ -76,6 +84,9 @@ class Explainer:
             elif result:
                 answer.preemptions = list(result.preemptions)
                 answer.notes += [EXPENDABLE_NOTE] if result.needs_expendable else []
+            if answer.node is None and (standing := self._standings.get(pod.uid)):
+                answer.standing = standing
+                answer.notes.append(standing.describe())
             if miss and is_daemon(pod) and not (target.workload or answer.preemptions):
                 answer.notes.append(_daemon_advice(cluster.nodes[miss.row].name, miss))
             if (

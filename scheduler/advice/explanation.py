@@ -12,6 +12,7 @@ from scheduler.advice.kubelet_status import KubeletReason
 from scheduler.advice.lint import Finding
 from scheduler.model.pod import Pod
 from scheduler.placement.preemption.search import Preemption
+from scheduler.placement.reservations.standing import Standing
 
 
 @dataclass
@@ -81,6 +82,7 @@ class Explanation:
     verdicts: list[NodeVerdict] = field(default_factory=list)  # The best first; then the blocked, the nearest first.
     findings: list[Finding] = field(default_factory=list)
     preemptions: list[Preemption] = field(default_factory=list)  # What would make room for it, or for its gang.
+    standing: Standing | None = None  # If it has waited long enough for room to be held.
     fix: Fix | None = None
     fix_sought: bool = False
 

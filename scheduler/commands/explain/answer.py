@@ -1,5 +1,7 @@
 """The JSON of the answer for one pod."""
 
+from datetime import datetime
+
 from msgspec import UNSET, UnsetType
 
 from scheduler.advice.explanation import Explanation, NodeVerdict, Prospect, Reason
@@ -11,6 +13,7 @@ from scheduler.commands.documents import (
     PodName,
 )
 from scheduler.placement.preemption.search import Preemption
+from scheduler.placement.reservations.standing import PLACES_TOLD, Standing
 
 
 class _Gang(Document):
@@ -23,6 +26,14 @@ class _Preemption(Document):
     victims: list[str]
     past_budget: int
     broken_gangs: list[_Gang] | UnsetType
+
+
+class _Standing(Document):
+    place: int | None
+    nodes: list[str]
+    in_the_way: list[str]
+    starts_by: datetime | None
+    why_not: str | None
 
 
 class _Node(Document, gc=False):
@@ -48,6 +59,7 @@ class Answer(PodName):
     notes: list[str]
     findings: list[Finding]
     preemptions: list[_Preemption]
+    standing: _Standing | None
     fix: Fix | None
     nodes: list[_Node]
 
@@ -59,6 +71,7 @@ def answer_document(answer: Explanation) -> Answer:
         *(target.unserved or None, target.workload or None, target.role or None, pod.node_name or None),
         *(target.kubelet, pod.shape.gates, answer.notes, answer.findings),
         list(map(_preemption, answer.preemptions)),
+        _standing(answer.standing) if answer.standing else None,
         answer.fix,
         list(map(_node, sorted(answer.verdicts, key=lambda verdict: verdict.node))),
     )
@@ -67,6 +80,11 @@ def answer_document(answer: Explanation) -> Answer:
 def _preemption(it: Preemption) -> _Preemption:
     broken = [_Gang(gang.name, gang.running) for gang in it.broken_gangs]
     return _Preemption(it.node, [pod.key for pod in it.victims], it.cost.violations, broken or UNSET)
+
+
+def _standing(it: Standing) -> _Standing:
+    why_not = it.why_not.name.lower() if it.why_not else None
+    return _Standing(it.place if it.place <= PLACES_TOLD else None, it.nodes, it.in_the_way, it.starts_by, why_not)
 
 
 def _node(it: NodeVerdict) -> _Node:

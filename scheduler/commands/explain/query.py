@@ -104,7 +104,7 @@ class ExplainQuery:
             if not (sources.credentials or len(self.cluster.nodes)):
                 target.unjudged = "the files hold no node"
         self.is_live = sources.credentials is not None
-        self.explainer = Explainer(self.cluster, forecaster.schedulers)
+        self.explainer = Explainer(self.cluster, forecaster.schedulers, sources.moment.api_now)
         self.skipped = dict(manifests.skipped_kinds())
 
         asked_about = {workload_key(target) for target in self.targets}
@@ -142,7 +142,7 @@ class ExplainQuery:
         by_key: dict[Hashable, TargetGroup] = {}
         by_fate: dict[Hashable, TargetGroup] = {}
         for target in self.targets:
-            if (key := self.explainer.answer_key(target)) not in by_key:
+            if (key := self.explainer.likeness(target)) not in by_key:
                 answer, pod = self.explainer.explain(target, by_node=False, with_fix=False), target.pod
                 # Not the shape: each pod of a DaemonSet has its own.
                 kin = (pod.namespace, pod.owner, pod.shape.demand) if pod.owner and not target.workload else key

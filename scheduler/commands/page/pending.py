@@ -171,7 +171,7 @@ def _once_applied(rows: list[_Row], sources: Sources, schedulers: Schedulers) ->
     for placement in forecaster.apply().placements:
         if placement.origin is Origin.NEW:
             new[placement.workload].append(placement)
-    explainer = Explainer(forecaster.cluster, forecaster.schedulers)
+    explainer = Explainer(forecaster.cluster, forecaster.schedulers, sources.moment.api_now)
     for row in rows:
         target, key = row.answer.target, workload_key(row.answer.target)
         own = [it for it in new[key] if not target.role or it.pod.shape == target.pod.shape]

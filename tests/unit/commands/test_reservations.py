@@ -1,4 +1,4 @@
-"""`plan` knows of held room, and of Volcano's Jobs."""
+"""`plan` and `explain` know of held room, and of Volcano's Jobs."""
 
 import json
 from datetime import UTC, datetime, timedelta
@@ -26,6 +26,19 @@ def plan(command):
 def test_a_release_is_kept_off_held_room(plan, minutes, is_held):
     result = plan(cluster(minutes), [build.deployment("web", 1, cpu="1")])
     assert (result.exit_code, "That room is held for default/large" in result.stdout) == (is_held, is_held)
+
+
+def test_explain_tells_the_waiter_and_those_behind_it(command):
+    state = cluster(6)
+    state[1]["spec"]["activeDeadlineSeconds"] = 2_000_000_000
+    second = state[2] | {"metadata": state[2]["metadata"] | {"name": "second", "uid": "second"}}
+    state += [second, waiting("small", owner=None, cpu="1") | {"status": {}}]
+    pods = {it["name"]: it for it in json.loads(command("explain", "-o", "json", files=[state]).stdout)["pods"]}
+    held = {"nodes": ["n1"], "inTheWay": ["default/old"], "startsBy": "2083-05-18T03:33:50Z", "whyNot": None}
+    assert pods["large"]["standing"] == {"place": 1} | held
+    assert (pods["second"]["standing"]["place"], pods["second"]["standing"]["whyNot"]) == (2, "share")
+    assert (pods["small"]["node"], "held for default/large" in pods["small"]["message"]) == (None, True)
+    assert "Room is held for it on n1" in " ".join(command("explain", "large", files=[state]).stdout.split())
 
 
 def test_the_room_is_free_once_a_new_node_has_taken_the_waiter(plan):
