@@ -55,7 +55,7 @@ class Admission:
         default_pod_spec(spec)
         if ranges := self._ranges.get(metadata["namespace"]):
             _apply_ranges(spec, [ranges[name] for name in sorted(ranges)])
-        self._set_priority(spec, warn)
+        self.set_priority(spec, warn)
         _tolerate_node_faults(spec)
         if name := spec.get("runtimeClassName"):
             if name in self._runtimes:
@@ -76,7 +76,8 @@ class Admission:
             claim.setdefault("spec", {}).setdefault("storageClassName", default.name)
         return CLAIM.convert(claim)
 
-    def _set_priority(self, spec: Document, warn: Callable[[str], None]) -> None:
+    def set_priority(self, spec: Document, warn: Callable[[str], None]) -> None:
+        """For the spec of a pod, or of a native PodGroup."""
         if name := spec.get("priorityClassName"):
             found = self._priorities.get(name)
         else:

@@ -116,6 +116,7 @@ class _NativeSpec(wire.Wire):
     scheduling_constraints: _Constraints = field(default_factory=_Constraints)
     parent_composite_pod_group_name: str = ""
     resource_claims: tuple[wire.Named, ...] = ()
+    priority_class_name: str = ""  # Admission turns it into the two below.
     priority: int | None = None
     preemption_policy: str = ""
     disruption_mode: _DisruptionMode | str = ""  # In v1alpha2, Pod or PodGroup.
@@ -141,7 +142,7 @@ def read_native_pod_group(source: WireNativePodGroup) -> PodGroup:
         max(policy.gang.min_count, 1) if policy.gang else 1,
         kind=GroupKind.NATIVE,
         unsupported=next((name for name, is_set in unsupported.items() if is_set), ""),
-        topology_key=topology[0].key if topology else "",
+        topology_key=topology[0].key if len(topology) == 1 else "",
         priority=spec.priority,
         may_preempt=spec.preemption_policy != "Never" if spec.preemption_policy else None,
         is_preempted_whole=mode == "PodGroup" if isinstance(mode, str) else mode.all is not None,

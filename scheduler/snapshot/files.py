@@ -12,7 +12,7 @@ import msgspec
 from scheduler.manifests.admission import Admission
 from scheduler.manifests.checks import misspelling
 from scheduler.manifests.claims import ephemeral_claims
-from scheduler.manifests.defaults import Document, default_node
+from scheduler.manifests.defaults import Document, default_node, value_at
 from scheduler.manifests.documents import Identity, Item, blaming, split
 from scheduler.manifests.files import Inputs, Unread
 from scheduler.manifests.limits import BadContent
@@ -20,7 +20,7 @@ from scheduler.manifests.policies import POLICY_KINDS
 from scheduler.manifests.replicas import Replicas
 from scheduler.manifests.schema import check_object, misspellings
 from scheduler.model.errors import UserError
-from scheduler.model.kinds import CLAIM, KINDS, NODE, POD, Kind, Record
+from scheduler.model.kinds import CLAIM, KINDS, NATIVE_POD_GROUP, NODE, POD, Kind, Record
 from scheduler.model.node import Node
 from scheduler.model.pod import Pod
 from scheduler.model.taints import EFFECTS
@@ -268,6 +268,9 @@ class _Loader:
                     self._found.objects.setdefault(Key(CLAIM.name, claim.namespace, claim.name), claim)
             elif kind is CLAIM and not item.stored:
                 return self._found.admission.read_claim(document)
+            elif kind is NATIVE_POD_GROUP and not item.stored and value_at(document, "spec.priorityClassName"):
+                kind.convert(document)  # It checks the fields' types.
+                self._found.admission.set_priority(document["spec"], partial(self._found.warn, item))
             elif kind is NODE:
                 default_node(document)
             return kind.convert(document)

@@ -69,7 +69,6 @@ DOCUMENTED_LIMITS = {
     "V1Volume": "portworxVolume",
     "V1PodStatus": "nodeAllocatableResourceClaimStatuses",
     "V1NodeSpec": "podPreemptionPolicy",
-    "V1beta1PodGroupSpec": "priorityClassName",
 }
 # Reports of state, and parts of which only the presence or the name matters: no constraint can be added to them.
 NOT_ENTERED = (wire.Present, wire.Named, wire.DiskSource, wire.Condition, wire.NodeCondition, wire.ContainerStatus)

@@ -96,6 +96,14 @@ def test_a_native_gang_waits_for_its_minimum(answers, version):
     assert {answer["node"] for answer in answers([*cluster, *members(2)])} == {"a"}
 
 
+@pytest.mark.parametrize(("spec", "victims"), [({}, []), ({"priorityClassName": "high"}, [["default/old"]])])
+def test_a_native_gang_preempts_by_its_groups_priority_class(answers, spec, victims):
+    high = {"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass", "metadata": {"name": "high"}, "value": 9}
+    cluster = [build.node("a"), high, build.pod("old", cpu="4", nodeName="a"), pod_group(**spec), *members(2)]
+    answer = next(answer for answer in answers(cluster) if answer["name"] == "p0")
+    assert [preemption["victims"] for preemption in answer["preemptions"]] == victims
+
+
 def test_a_coscheduling_pod_group_of_the_same_name_is_another_group(answers):
     other = pod_group() | {"apiVersion": "scheduling.x-k8s.io/v1alpha1", "spec": {"minMember": 9}}
     basic = pod_group(policy={"basic": {}})
