@@ -52,9 +52,18 @@ class Forecaster:
         return list(self._unchecked)
 
     def ask(
-        self, change: Change = NO_CHANGE, *, preempts: bool = True, replay: bool = True, counts: bool = False
+        self,
+        change: Change = NO_CHANGE,
+        *,
+        preempts: bool = True,
+        replay: bool = True,
+        counts: bool = False,
+        minor: Accepted = frozenset(),
     ) -> Forecast:
-        """The table is left as it was. If chance decides whether there is harm, the answer is a run with harm."""
+        """The table is left as it was.
+
+        If chance decides whether there is harm, the answer is a run with harm: if possible, not only of `minor` kinds.
+        """
         if counts and not (replay or self._due) and self._unscored.suit(change):
             with self.what_if():
                 run, first = self._play(change, None, preempts, scores=False)
@@ -68,7 +77,7 @@ class Forecaster:
         for seed in range(replays):
             with self.what_if():
                 runs.append(self._play(change, Random(seed), preempts)[1])
-        shown = next((forecast for forecast in runs if forecast.harms), first)
+        shown = max(runs, key=lambda it: (any(harm.kind not in minor for harm in it.harms), bool(it.harms)))
         if replays and run.has_daemon_race:
             with self.what_if():
                 runs.append(self._play(change, None, preempts, daemons_first=False)[1])

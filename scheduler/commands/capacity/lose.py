@@ -18,6 +18,7 @@ from scheduler.workloads.owners import WorkloadKey, is_daemon
 _MAX_REPLAYED = 10
 # What a failure does however much room is left. It is shown, and does not count against the cluster.
 _INEVITABLE = {HarmKind.LOST, HarmKind.EMPTY_DIR_LOST, HarmKind.FAILED_JOB, HarmKind.BROKEN_GANG}
+_MINOR = frozenset({*_INEVITABLE, HarmKind.BROKEN_BUDGET})
 # Each of these keeps a workload short.
 _LASTING = {
     *(HarmKind.LOST, HarmKind.FAILED_JOB, HarmKind.NOT_REPLACED, HarmKind.NEVER_CREATED),
@@ -61,7 +62,7 @@ def losing(names: Sequence[str], deleted: bool = False) -> Change:
 
 def avoidable(harms: Iterable[Harm]) -> list[Harm]:
     """Of a loss's harms, those that count against the cluster."""
-    return [harm for harm in harms if harm.kind not in _INEVITABLE and harm.kind is not HarmKind.BROKEN_BUDGET]
+    return [harm for harm in harms if harm.kind not in _MINOR]
 
 
 def lose_each(
@@ -76,7 +77,8 @@ def lose_each(
         before = Counter(key_of(pod) for pod in forecaster.cluster.placed.values() if not pod.terminating)
         for value, nodes in domains.items():
             names = sorted(node.name for node in nodes)
-            forecast = forecaster.ask(losing(names, deleted), replay=len(domains) <= _MAX_REPLAYED, counts=True)
+            replay = len(domains) <= _MAX_REPLAYED
+            forecast = forecaster.ask(losing(names, deleted), replay=replay, counts=True, minor=_MINOR)
             workloads = _by_workload(forecaster, forecast, before)
             pending, harms, accepted = (
                 sum(it.pending for it in workloads),

@@ -86,7 +86,7 @@ class ExplainQuery:
         self.cluster, manifests = forecaster.cluster, sources.manifests or Manifests()
         refused = forecaster.never_created()
         findings = [*refused, *_findings_of_applying(forecaster)]
-        self._look_for_causes(forecaster, question, [harm.workload for harm in refused])
+        self._look_for_causes(forecaster, question, [harm.workload for harm in refused], sources.moment.api_now)
         # To a forecast these are a change. Here they stand in for the cluster's.
         for record in sources.merged.outdated:
             if isinstance(record, Pod):
@@ -115,10 +115,12 @@ class ExplainQuery:
             if key in asked_about or _covers(question, key, forecaster)
         ]
 
-    def _look_for_causes(self, forecaster: Forecaster, question: Question, refused: list[WorkloadKey]) -> None:
+    def _look_for_causes(
+        self, forecaster: Forecaster, question: Question, refused: list[WorkloadKey], now: float
+    ) -> None:
         """While the table is still as it was read."""
         is_wanted, down = _workloads_meant(question, forecaster), DownNodes(forecaster)
-        self.stuck = stuck_workloads(forecaster, down, refused, is_wanted)
+        self.stuck = stuck_workloads(forecaster, down, refused, is_wanted, now)
         waiting = [it for it in down.waiting().most_common() if not question.name or is_wanted(it[0])]
         self.waiting_for_nodes = [WaitingPods(key.namespace, str(key), count) for key, count in waiting]
         is_hit = waiting or any(it.cause is Cause.NODE_DOWN for it in self.stuck)

@@ -158,6 +158,14 @@ def test_in_a_long_queue_a_workloads_pods_still_leave_one_by_one(lose):
     assert lose(state, "--by", ZONE)["pending"] == lose(state[:6] + state[36:], "--by", ZONE)["pending"] == 1
 
 
+def test_a_harm_that_every_failure_does_hides_no_pod_that_chance_leaves_pending(lose, monkeypatch):
+    monkeypatch.setattr(chance, "MAX_REPLAYS", 40)
+    state = [*nodes(2), stored(build.node("small", cpu="1")), budget("a-big", maxUnavailable=0)]
+    state += running(app("Deployment", "a-big", 1, cpu="3"), "n1") + running(app("Deployment", "b", 1, cpu="2"), "n2")
+    state += [stored(build.node("n3", cpu="3")), *running(app("Deployment", "c", 1, cpu="1"), "n1")]
+    assert lose(state)["pending"] == 1  # If c comes first, it takes the only node that a-big fits.
+
+
 def test_it_must_be_told_what_is_lost_and_names_a_control_plane_that_may_not_survive(command):
     state = nodes(3, "aab")
     with pytest.raises(UserError, match="--by LABEL"):

@@ -69,6 +69,14 @@ def test_a_stateful_pod_that_stays_terminating_is_the_answer_however_it_is_asked
     assert "--grace-period=0 --context=CONTEXT" in explain(state)
 
 
+def test_a_finalizer_that_holds_a_stateful_pod_is_named_once_it_is_overdue(found):
+    state = [*nodes(1), *running(app("StatefulSet", "db", 1), "n1")]
+    state[-1]["metadata"] |= {"deletionTimestamp": "2020-01-01T00:00:00Z", "deletionGracePeriodSeconds": 0}
+    assert "a finalizer holds it" in found(state)[0]["message"]
+    state[-1]["metadata"]["deletionTimestamp"] = "2999-01-01T00:00:00Z"
+    assert not found(state)
+
+
 def test_no_cure_is_offered_where_the_replacement_could_run_nowhere_else(found):
     state = [*nodes(2, "ab"), *running(app("StatefulSet", "db", 1, nodeSelector={ZONE: "a"}), "n1")]
     down(state[0]), stuck(state[-1])

@@ -15,6 +15,7 @@ _KEEPS_SHORT = (HarmKind.NEVER_CREATED, HarmKind.CANNOT_START, HarmKind.FAILED_J
 
 class Cause(StrEnum):
     NODE_DOWN = "nodeDown"
+    OVERDUE = "overdue"
     OLD_REVISION = "oldRevision"
     ROLLOUT = "rollout"
     BROKEN_GANG = "brokenGang"
