@@ -1,6 +1,7 @@
 """`explain`'s answers for all that waits, arranged by cause, with one workload's answer in full on request."""
 
 import dataclasses
+import math
 from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -22,7 +23,10 @@ from scheduler.commands.explain.query import (
 )
 from scheduler.commands.explain.stuck.cures import Stuck
 from scheduler.commands.page.offers import Offers
+from scheduler.eviction.holds import show_time
 from scheduler.forecast.result import Origin, Placement
+from scheduler.placement.reservations.held import listed
+from scheduler.placement.reservations.standing import Standing
 from scheduler.placement.schedulers import Schedulers
 from scheduler.snapshot.forecasting import load_forecaster
 from scheduler.snapshot.sources import Sources
@@ -33,6 +37,7 @@ class _Waiting(WorkloadName):
     id: str
     pods: int
     why: str
+    standing: str  # Its place in the queue for room, and what is held for it.
 
 
 class _Cause(Document):
@@ -83,6 +88,10 @@ class _Row(NamedTuple):
     explainer: Explainer
     names: str = ""  # Of the pods, to search in.
 
+    @property
+    def place(self) -> float:
+        return self.answer.standing.place if self.answer.standing else math.inf
+
 
 class PendingWorkloads:
     """The answers for one state of the cluster."""
@@ -107,10 +116,10 @@ class PendingWorkloads:
         """`search` looks in the names of namespaces, workloads and pods, and in the reasons."""
         wanted = search.lower()
         by_cause: defaultdict[tuple[Prospect, tuple[str, ...], bool], list[_Waiting]] = defaultdict(list)
-        for name, row in sorted(self._rows.items(), key=lambda item: (-item[1].pods, item[0])):
+        for name, row in sorted(self._rows.items(), key=lambda item: (item[1].place, -item[1].pods, item[0])):
             key, answer = workload_key(row.answer.target), row.answer
             if wanted in " ".join((name, row.names, answer.why, *answer.cause)).lower():
-                waiting = _Waiting(key.namespace, str(key), name, row.pods, answer.why)
+                waiting = _Waiting(key.namespace, str(key), name, row.pods, answer.why, _in_brief(answer.standing))
                 by_cause[answer.prospect, answer.cause, bool(answer.target.workload)].append(waiting)
         causes = [_Cause(*cause, sum(row.pods for row in rows), rows) for cause, rows in by_cause.items()]
 
@@ -156,6 +165,14 @@ class PendingWorkloads:
         namespace, _, title = name.partition("/")
         pods = (pod for pod in self._query.cluster.placed.values() if pod.namespace == namespace)
         return NoLongerWaiting(title, sorted({pod.node_name for pod in pods if str(workload_of(pod)) == title}))
+
+
+def _in_brief(standing: Standing | None) -> str:
+    if standing is None:
+        return ""
+    held = f"room is held on {listed(standing.nodes)}" if standing.nodes else "no room is held for it"
+    starts = f"; it should start by {show_time(standing.starts_by)}" if standing.starts_by else ""
+    return f"Number {standing.place:,} in the queue; {held}{starts}"
 
 
 def _id_of(key: WorkloadKey) -> str:

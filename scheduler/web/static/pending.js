@@ -8,7 +8,7 @@ const TONES = 6;
 const RULE_WORDS = {
   NodeAffinity: "not selected", TaintToleration: "taint", TaintEviction: "taint", NodeUnschedulable: "cordon", NodeResourcesFit: "no room",
   NodePorts: "port", InterPodAffinity: "affinity", PodTopologySpread: "spread", VolumeBinding: "volume", VolumeZone: "volume",
-  VolumeRestrictions: "volume", NodeVolumeLimits: "volume", DynamicResources: "device",
+  VolumeRestrictions: "volume", NodeVolumeLimits: "volume", DynamicResources: "device", Reservations: "held",
 };
 const OUTCOMES = { fits: "Fits now, and waits for its scheduler", preempts: "Would preempt", unknown: "Cannot be judged", notRunning: "Has a node, and does not run" };
 
@@ -59,7 +59,7 @@ function causes({ error, causes, neverCreated, stuck, waitingForNodes }, search)
     return empty("No pod is waiting", "To try a manifest before you apply it, run ", h("code", "podberth ui -f app.yaml --live"), ".");
   }
   const row = (item) => h("button.row.two-lines", { "data-key": item.id, onclick: () => route.set({ pod: item.id, node: "", q: "" }) },
-    named(item.workload, item.namespace), h("span.muted", counted(item.pods, "pod")), h("span.why", item.why));
+    named(item.workload, item.namespace), h("span.muted", counted(item.pods, "pod")), h("span.why", item.why), item.standing && h("span.why.warn", item.standing));
   const [existing, planned] = [false, true].map((fromFiles) => causes.reduce((sum, cause) => sum + (cause.fromFiles === fromFiles) * cause.pods, 0));
   return [
     h("h2", [existing && `${counted(existing, "pod")} waiting`, planned && `${counted(planned, "pod")} in the files`].filter(Boolean).join(", ") || "No pod waits for a node"),
@@ -106,11 +106,12 @@ function rank(nodes) {
 }
 
 function overlay(answer, blockers) {
-  const marks = new Map();
+  const marks = new Map(), held = new Set(answer.standing?.nodes);
   for (const { nodes, letter, word, tone } of blockers) {
     for (const { name, reasons } of nodes) {
       const isNearest = name === answer.nearestNode, text = reasons.map(({ detail }) => detail).join("; ") || "fits";
-      marks.set(name, { text, mark: `${letter} · ${isNearest ? "nearest miss" : word}`, tone: isNearest ? `${tone} nearest` : tone });
+      const special = held.has(name) ? "held for it" : isNearest && "nearest miss";
+      marks.set(name, { text, mark: `${letter} · ${special || word}`, tone: special ? `${tone} nearest` : tone });
     }
   }
   return marks;

@@ -6,6 +6,7 @@ import re
 from tests.e2e.support import build
 from tests.e2e.support.podberth import run_command
 from tests.e2e.web.looking import copied, expect, saved, tile
+from tests.unit.commands.test_reservations import cluster as starved
 
 MARKUP = "<img src=x onerror=alert(1)><b>bold</b>"
 
@@ -163,6 +164,17 @@ def test_a_deleted_workload_is_forgotten(cluster, visit):
     expect(page.locator("#panel")).to_contain_text("deployment/web")
     cluster.apps.delete_namespaced_deployment("web", cluster.namespace)
     expect(page.locator("#panel")).to_contain_text("No pod is waiting")
+
+
+def test_a_job_that_waits_is_shown_its_place_and_the_held_room(visit, tmp_path):
+    page = visit("-f", saved(tmp_path, *starved(minutes=6), build.pod("small", cpu="1")))
+    panel = page.locator("#panel")
+    page.get_by_role("link", name="Pending").click()
+    expect(panel.locator("button.row").first).to_contain_text(re.compile("large.*Number 1 in the queue.*held on n1"))
+    expect(panel.locator("button.row").last).to_contain_text(re.compile("small.*held for default/large"))
+    panel.locator("button.row").first.click()
+    expect(panel).to_contain_text("it waits for default/old to end")
+    expect(tile(page, "n1")).to_contain_text("held for it")
 
 
 def test_a_user_who_may_not_list_is_told_what_to_do(plane, visit, tmp_path):
