@@ -26,6 +26,8 @@ class Change:
     ignores_budgets: bool = False  # The evictions are plain deletes.
     _: KW_ONLY
     down_nodes: Sequence[str] = ()  # They stop answering, and stay in the API.
+    # By UID, counted from 1: such an eviction waits until those of lower steps, or of none, have been replaced.
+    steps: Mapping[str, int] = field(default_factory=dict)
     unchanged: Sequence[WorkloadKey] = ()  # Applied to no effect.
     deletions: Sequence[WorkloadKey] = ()  # Of workloads, pods and namespaces.
     # A release's hooks, in order. Each runs to its end, before all the rest or after it.
@@ -50,6 +52,7 @@ class Change:
             [*self.objects, *other.objects],
             self.ignores_budgets or other.ignores_budgets,
             down_nodes=[*self.down_nodes, *other.down_nodes],
+            steps={**self.steps, **other.steps},
             unchanged=[*self.unchanged, *other.unchanged],
             deletions=[*self.deletions, *other.deletions],
             first=[*self.first, *other.first],

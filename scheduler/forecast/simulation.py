@@ -99,17 +99,25 @@ class Simulation:
         self._change_nodes(change)
         outage = Outage(self.baseline, change.down_nodes, self.api.rng)
         self._take_down(outage)
+        steps: defaultdict[int, list[Pod]] = defaultdict(list)
         for pod in self._races.shuffled(change.evictions):
             self.impacts[pod.uid] = PodImpact(pod, 0, "evicted", self._new_taint_on(pod))
-            if not change.ignores_budgets:
-                self.held.setdefault((pod.namespace, pod.labels, is_ready(pod), pod.phase), []).append(pod)
-        evicted = {pod.uid for pods in self.held.values() for pod in pods}
+            if pod.uid in change.steps or not change.ignores_budgets:
+                steps[change.steps.get(pod.uid, 0)].append(pod)
+        evicted = {pod.uid for pods in steps.values() for pod in pods}
+        self._ask_to_evict(steps.pop(0, []))
         leaving = [it for uid, it in self.impacts.items() if it.seconds is not None and uid not in evicted]
         leaving = [it for it in leaving if not self._goes_unnoticed(it.pod)]
         leaving.sort(key=lambda it: (outage.turn(it), it.pod.namespace, it.pod.name))  # Replicas in a row share caches.
         self._due = [impact.pod for impact in leaving if not impact.seconds]
         self._place_daemons(daemons_first)
         self._settle()
+        for step in sorted(steps):
+            if change.ignores_budgets:
+                self._due = steps[step]
+            else:
+                self._ask_to_evict(steps[step])
+            self._settle()
         # Pods that leave later keep their room while the first replacements are placed.
         for _, group in groupby((it for it in leaving if it.seconds), key=outage.turn):
             impacts = list(group)
@@ -368,6 +376,10 @@ class Simulation:
         for pod in pods:
             self.api.finish_terminating(pod)
         return bool(pods)
+
+    def _ask_to_evict(self, pods: list[Pod]) -> None:
+        for pod in pods:
+            self.held.setdefault((pod.namespace, pod.labels, is_ready(pod), pod.phase), []).append(pod)
 
     def _evict(self) -> bool:
         has_evicted = False
