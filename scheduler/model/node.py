@@ -31,6 +31,7 @@ class Node(Struct, frozen=True, gc=False):
     declared_features: frozenset[str] = frozenset()
     ready: bool = True  # Also without a Ready condition, as in a manifest.
     drain_mark: str = ""  # The annotation that `podberth drain` leaves.
+    do_not_remove: str = ""  # The annotation by which it asks autoscalers to leave it alone.
 
 
 def is_control_plane(node: Node) -> bool:
@@ -58,7 +59,14 @@ def read_node(source: wire.Node) -> Node:
         declared_features=source.status.declared_features,
         ready=not [item for item in source.status.conditions if item.type == "Ready" and item.status != "True"],
         drain_mark=metadata.annotations.drain_mark if metadata.annotations else "",
+        do_not_remove=_do_not_remove(metadata.annotations) if metadata.annotations else "",
     )
+
+
+def _do_not_remove(annotations: wire.NodeAnnotations) -> str:
+    if annotations.scale_down_disabled == "true":
+        return wire.SCALE_DOWN_DISABLED
+    return wire.DO_NOT_DISRUPT if annotations.do_not_disrupt == "true" else ""
 
 
 def _owns_taints(entry: wire.ManagedFields) -> bool:

@@ -76,6 +76,7 @@ class Pod(Struct, frozen=True, gc=False):
     empty_dir: bool = False  # It has one whose data would be missed.
     host_path: bool = False
     do_not_evict: str = ""  # The annotation by which it asks autoscalers and deschedulers to leave it alone.
+    safe_to_evict: bool = False  # By its annotation, whatever an eviction loses may be lost.
     deletion_cost: int = 0  # A ReplicaSet that scales down deletes the cheapest first.
     volcano_group: str = ""  # The PodGroup of Volcano's that it belongs to.
     volcano_task: str = ""
@@ -155,6 +156,7 @@ def read_pod(source: wire.Pod) -> Pod:
         empty_dir=empty_dir,
         host_path=host_path,
         do_not_evict=_do_not_evict(annotations) if annotations else "",
+        safe_to_evict=annotations is not None and annotations.safe_to_evict == "true",
         deletion_cost=(as_int64(annotations.deletion_cost) or 0) if annotations and annotations.deletion_cost else 0,
         volcano_group=annotations.volcano_group if annotations else "",
         volcano_task=annotations.volcano_task if annotations else "",

@@ -13,6 +13,7 @@ REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 
 SAFE_TO_EVICT = "cluster-autoscaler.kubernetes.io/safe-to-evict"
+SCALE_DOWN_DISABLED = "cluster-autoscaler.kubernetes.io/scale-down-disabled"
 DO_NOT_DISRUPT = "karpenter.sh/do-not-disrupt"
 DO_NOT_EVICT = "karpenter.sh/do-not-evict"
 PREFER_NO_EVICTION = "descheduler.alpha.kubernetes.io/prefer-no-eviction"
@@ -296,6 +297,8 @@ class ManagedFields(Wire):
 
 
 class NodeAnnotations(Wire):
+    scale_down_disabled: str = field(default="", name=SCALE_DOWN_DISABLED)
+    do_not_disrupt: str = field(default="", name=DO_NOT_DISRUPT)
     drain_mark: str = field(default="", name=DRAIN_MARK)
 
 
