@@ -18,12 +18,12 @@ from scheduler.cli.waves_view import show_waves
 from scheduler.cli.writing import DryRun, Terminal, Timeout, Yes
 from scheduler.commands.drain.document import drain_document
 from scheduler.commands.drain.maintenance import Maintenance
-from scheduler.commands.drain.marks import Marks, digest_of
 from scheduler.commands.drain.server_dry_run import server_refusals
 from scheduler.commands.drain.user_command import UserCommand
 from scheduler.commands.moving.at_once import AtOnce, Outcome
 from scheduler.commands.moving.emptying import DrainPolicy, cordoned, draining
 from scheduler.commands.moving.evictions import Evictions, Removal
+from scheduler.commands.moving.marks import Marks, digest_of
 from scheduler.commands.plan import chosen_nodes
 from scheduler.forecast.change import Change
 from scheduler.forecast.harms import HarmKind

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from scheduler.commands.drain.marks import digest_of
+from scheduler.commands.moving.marks import digest_of
 from scheduler.sandbox import kubelet
 from tests.e2e.support import build
 from tests.e2e.support.background import in_background

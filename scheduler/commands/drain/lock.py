@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from scheduler.commands.drain.marks import DrainMark
+from scheduler.commands.moving.marks import DrainMark
 
 if sys.platform != "win32":  # There is no `sh` there either.
     import fcntl

@@ -5,12 +5,12 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from scheduler.commands.drain import lock
-from scheduler.commands.drain.marks import DrainMark, Step, marked
 from scheduler.commands.drain.user_command import UserCommand
 from scheduler.commands.drain.wave_run import WaveRun
 from scheduler.commands.drain.waves import RollingPlan, Wave, WavePlanner
 from scheduler.commands.moving.emptying import DrainPolicy
 from scheduler.commands.moving.loop import Loop, Stopped, TimedOut
+from scheduler.commands.moving.marks import DrainMark, Step, marked
 from scheduler.forecast.forecaster import Forecaster
 from scheduler.forecast.harms import HarmKind
 from scheduler.workloads.owners import workload_of

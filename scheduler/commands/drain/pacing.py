@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
-from scheduler.commands.drain.marks import Expectation
+from scheduler.commands.moving.marks import Expectation
 from scheduler.forecast.forecaster import Forecaster
 from scheduler.model.pod import Pod
 from scheduler.workloads.owners import WorkloadKey, is_ready, workload_of

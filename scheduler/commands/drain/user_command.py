@@ -7,8 +7,8 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass
 
 from scheduler.commands.drain import lock
-from scheduler.commands.drain.marks import Marks, digest_of
 from scheduler.commands.moving.loop import Loop
+from scheduler.commands.moving.marks import Marks, digest_of
 
 _POLL_SECONDS = 0.02
 

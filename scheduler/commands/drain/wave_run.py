@@ -7,13 +7,13 @@ from functools import partial
 from msgspec.structs import replace
 
 from scheduler.commands.drain import lock, machines
-from scheduler.commands.drain.marks import DrainMark, Expectation, Step, mark_of, marked
 from scheduler.commands.drain.pacing import paced
 from scheduler.commands.drain.user_command import UserCommand
 from scheduler.commands.drain.waves import Wave, expectations
 from scheduler.commands.moving.clearing import Clearing, close_nodes
 from scheduler.commands.moving.emptying import DrainPolicy
 from scheduler.commands.moving.loop import Loop, Stopped, TimedOut
+from scheduler.commands.moving.marks import DrainMark, Expectation, Step, mark_of, marked
 from scheduler.commands.moving.nodes import all_nodes, edit_nodes
 from scheduler.commands.moving.readiness import wait_for_ready
 from scheduler.forecast.forecaster import Forecaster

@@ -6,10 +6,10 @@ from dataclasses import dataclass, field, replace
 
 from scheduler.commands.documents import Document, NodeReason, PodName, node_reasons, pod_names
 from scheduler.commands.drain.machines import is_up
-from scheduler.commands.drain.marks import Expectation, Marks, Step, mark_of
 from scheduler.commands.drain.pacing import why_not_together
 from scheduler.commands.moving.ceiling import Ceiling, if_budgets_open, is_to_placeholder
 from scheduler.commands.moving.emptying import DrainPolicy, draining, lacks_only_room, refusals, uncordoned
+from scheduler.commands.moving.marks import Expectation, Marks, Step, mark_of
 from scheduler.forecast.change import Change
 from scheduler.forecast.forecaster import Forecaster
 from scheduler.forecast.harms import Harm, HarmKind, Tally, tally

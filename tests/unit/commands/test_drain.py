@@ -8,7 +8,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from scheduler.cli.kubectl_style import parse_duration
-from scheduler.commands.drain.marks import DrainMark, Expectation, Step, digest_of, mark_of, marked
+from scheduler.commands.moving.marks import DrainMark, Expectation, Step, digest_of, mark_of, marked
 from scheduler.model.errors import UserError
 from scheduler.model.kinds import NODE
 from tests.e2e.support import build
