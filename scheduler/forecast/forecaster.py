@@ -86,6 +86,14 @@ class Forecaster:
             shown.chance.append(chance.NOT_REPLAYED)
         return self._with(shown, added)
 
+    def harmful_replay(self, change: Change, replays: int) -> Forecast | None:
+        """The first run with harm, of so many with other ties and races, in which nobody preempts."""
+        for seed in range(replays):
+            with self.what_if():
+                if (forecast := self._play(change, Random(seed), False)[1]).harms:
+                    return forecast
+        return None
+
     def apply(self, change: Change = NO_CHANGE, *, preempts: bool = True, counts: bool = False) -> Forecast:
         """One run, whose outcome stays in the table. `counts` is for who needs no list of where each pod lands."""
         run, forecast, added = self._play_first(change, preempts, counts)
