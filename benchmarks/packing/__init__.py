@@ -1,0 +1,1 @@
+"""`capacity spare` and `rebalance --make-room` against an integer program."""
