@@ -51,6 +51,8 @@ rebalance:
   enabled: false
   schedule: "17 * * * *"
   even: false
+  # First run `rebalance --make-room`, with as many moves again. That needs, and gets, the right to patch nodes.
+  makeRoom: false
   maxMoves: 10
   dryRun: false
 

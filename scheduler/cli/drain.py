@@ -11,17 +11,23 @@ import typer
 from scheduler.advice.notation import parse_selector
 from scheduler.cli import completion, options, render
 from scheduler.cli.flags import with_flags
+from scheduler.cli.forecast_view import show_forecast
 from scheduler.cli.forecasting import DeleteEmptyDirData, Force, ForecastFlags, planning
 from scheduler.cli.kubectl_style import SERVER_DRY_RUN, parse_duration
 from scheduler.cli.moving import GO_ON, moving, nodes_to_clear, refuse_losses, show_plan, some_nodes
+from scheduler.cli.spare_view import AtMax, Survive, spare_lines
 from scheduler.cli.waves_view import show_waves
 from scheduler.cli.writing import DryRun, Terminal, Timeout, Yes
-from scheduler.commands.drain.document import drain_document
+from scheduler.commands.capacity.spare import SpareQuestion, plan_spare
+from scheduler.commands.capacity.spare_search import Conditions
+from scheduler.commands.drain.document import drain_document, spare_document
 from scheduler.commands.drain.maintenance import Maintenance
 from scheduler.commands.drain.server_dry_run import server_refusals
+from scheduler.commands.drain.spare import SpareDrain
 from scheduler.commands.drain.user_command import UserCommand
 from scheduler.commands.moving.at_once import AtOnce, Outcome
-from scheduler.commands.moving.emptying import DrainPolicy, cordoned, draining
+from scheduler.commands.moving.cordons import cordoned_for_good
+from scheduler.commands.moving.emptying import DrainPolicy, draining
 from scheduler.commands.moving.evictions import Evictions, Removal
 from scheduler.commands.moving.marks import Marks, digest_of
 from scheduler.commands.plan import chosen_nodes
@@ -44,6 +50,11 @@ def drain(
         list[str] | None, typer.Argument(metavar="NODE...", autocompletion=completion.nodes, help="The nodes to drain.")
     ] = None,
     selector: options.NodeSelector = None,
+    spare: Annotated[
+        bool, typer.Option("--spare", help="Drain those of the nodes, or of all, that `capacity spare` finds.")
+    ] = False,
+    survive: Survive = None,
+    at_max: AtMax = False,
     command: Annotated[
         str | None,
         typer.Option("--exec", metavar="COMMAND", help="Go in waves: run this shell command for $NODE, then uncordon."),
@@ -72,8 +83,12 @@ def drain(
 ) -> None:
     """Cordon nodes and evict their pods, after showing where those would go. Honours budgets."""
     wanted, pods = parse_selector(selector), parse_selector(pod_selector)
-    if not (names or wanted.requirements):
-        raise UserError("name the nodes, or select them with -l")
+    if not (names or wanted.requirements or spare):
+        raise UserError("name the nodes, select them with -l, or give --spare")
+    if (survive or at_max) and not spare:
+        raise UserError("--survive and --at-max are conditions for --spare")
+    if spare and (command is not None or max_nodes or pod_selector or disable_eviction):
+        raise UserError("--spare goes without --exec, --max-nodes, --pod-selector and --disable-eviction")
     if command is not None and not command.strip():
         raise UserError("--exec is empty: give the command to run for each node")
     if command and sys.platform == "win32" and not dry_run:
@@ -90,6 +105,8 @@ def drain(
     policy = DrainPolicy(snapshot.forecaster.accepted, None, pods, disable_eviction, skip_wait_for_delete_timeout)
     evictions = Evictions("drain", Removal(grace_period, disable_eviction))
     run = _Drain(snapshot, terminal, names or [], wanted, policy, evictions, seconds, asks_server, flags.wide)
+    if spare:
+        run.spare(Conditions(survive or (), at_max))
     if command:
         run.in_waves(command, max_nodes or 1)
     run.at_once(max_nodes)
@@ -97,7 +114,7 @@ def drain(
 
 @dataclass
 class _Drain:
-    """The two ways to drain, from the plan to the exit status."""
+    """The three ways to drain, from the plan to the exit status."""
 
     snapshot: Snapshot
     terminal: Terminal
@@ -114,7 +131,7 @@ class _Drain:
         nodes = nodes_to_clear(snapshot.forecaster, self.names, self.selector, lambda node: node.unschedulable)
         self._introduce(nodes)
         with planning(snapshot.forecaster):
-            plan = AtOnce(snapshot.forecaster, nodes, cordoned, self.policy)
+            plan = AtOnce(snapshot.forecaster, nodes, cordoned_for_good, self.policy, may_order=not max_nodes)
         show_plan(terminal, plan, self.wide)
         document = partial(drain_document, snapshot.sources.context, plan, max_nodes)
         if terminal.is_dry_run:
@@ -126,6 +143,31 @@ class _Drain:
             evicted = render.counted(len(self.evictions.evicted), "pod")
             terminal.say("", f"Done: {evicted} evicted. The nodes stay cordoned.")
         terminal.finish(document(plan.outcome(loop)), has_failed=bool(loop.stopped))
+
+    def spare(self, conditions: Conditions) -> NoReturn:
+        snapshot, terminal = self.snapshot, self.terminal
+        question = SpareQuestion(self.selector, conditions, self.names)
+        with planning(snapshot.forecaster):
+            plan = plan_spare(snapshot.forecaster, question, self.policy, snapshot.sources.warnings)
+        terminal.say(f"Cluster: {snapshot.sources.origin}")
+        if not terminal.as_json:
+            render.show(*spare_lines(plan.answer, len(snapshot.forecaster.cluster.nodes), self.wide))
+            if plan.answer.nodes:
+                show_forecast(plan.forecast, self.wide)
+        if stale := sorted(set(plan.cordoned) - set(plan.answer.nodes)):
+            terminal.say(f"To uncordon, after an earlier run: {some_nodes(stale)}")
+        run = SpareDrain(question, self.policy, plan)
+        document = partial(spare_document, snapshot.sources.context, plan, run.given_back)
+        if terminal.is_dry_run or not (plan.answer.nodes or stale):
+            refused = self._ask_server(plan.forecast.change)
+            terminal.finish(document(Outcome(not terminal.is_dry_run, refused)), has_failed=bool(refused))
+        with moving(terminal, snapshot, self.evictions, self.timeout, _GO_ON) as loop:
+            run.run(loop)
+            evicted, drained = len(self.evictions.evicted), len(run.plan.answer.nodes)
+            terminal.say(
+                "", f"Done: {render.counted(evicted, 'pod')} evicted, {render.counted(drained, 'node')} cordoned."
+            )
+        terminal.finish(document(run.outcome(loop)), has_failed=bool(loop.stopped))
 
     def in_waves(self, text: str, max_nodes: int) -> NoReturn:
         snapshot, terminal, context = self.snapshot, self.terminal, self.snapshot.sources.context

@@ -61,6 +61,10 @@ def nodes_to_clear(
 def show_plan(terminal: Terminal, plan: AtOnce, wide: bool) -> None:
     if not terminal.as_json:
         show_forecast(plan.forecast, wide)
+    if steps := len(set(plan.forecast.change.steps.values())):
+        terminal.say(
+            f"The pods go in {render.counted(steps, 'step')}, the largest first: all at once, not all would fit."
+        )
     if harms := plan.if_budgets_open:
         terminal.say(f"If the budgets let every pod go, also {describe(tally(harms))}, such as {harms[0]}")
 

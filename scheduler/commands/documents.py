@@ -30,6 +30,13 @@ class NodeReason(Document):
     why: str
 
 
+class RoomOffer(Document):
+    """Pods that `rebalance --make-room` could move, and the Pending ones that would then start."""
+
+    moves: list[PodName]
+    starts: list[PodName]
+
+
 def pod_names(pods: Iterable[Pod]) -> list[PodName]:
     return [PodName(pod.namespace, pod.name) for pod in pods]
 

@@ -50,6 +50,7 @@ class PodTemplate:
             empty_dir=pod.empty_dir,
             host_path=pod.host_path,
             do_not_evict=pod.do_not_evict,
+            safe_to_evict=pod.safe_to_evict,
             unreadable=pod.unreadable,
         )
         own = {claim.name for claim in pod.claims if _is_own(claim, pod)}

@@ -42,6 +42,9 @@ rules:
   {{- if not .Values.rebalance.dryRun }}
   - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
   - {apiGroups: [events.k8s.io], resources: [events], verbs: [create]}
+  {{- if .Values.rebalance.makeRoom }}
+  - {apiGroups: [""], resources: [nodes], verbs: [get, patch]}
+  {{- end }}
   {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -86,19 +89,31 @@ spec:
           {{- with .Values.tolerations }}
           tolerations: {{- toYaml . | nindent 12 }}
           {{- end }}
+          {{- if .Values.rebalance.makeRoom }}
+          initContainers:
+            - name: make-room
+              args:
+                {{- include "podberth.rebalanceArgs" . | nindent 16 }}
+                - --make-room
+              {{- include "podberth.container" . | nindent 14 }}
+          {{- end }}
           containers:
             - name: rebalance
               args:
-                - rebalance
-                - {{ if .Values.rebalance.dryRun }}--dry-run{{ else }}--yes{{ end }}
-                {{- with .Values.rebalance.maxMoves }}
-                - --max-moves={{ . }}
-                {{- end }}
+                {{- include "podberth.rebalanceArgs" . | nindent 16 }}
                 {{- if .Values.rebalance.even }}
                 - --even
                 {{- end }}
-                {{- if .Values.config }}
-                - --config=/etc/podberth/config.yaml
-                {{- end }}
               {{- include "podberth.container" . | nindent 14 }}
+{{- end }}
+
+{{- define "podberth.rebalanceArgs" -}}
+- rebalance
+- {{ if .Values.rebalance.dryRun }}--dry-run{{ else }}--yes{{ end }}
+{{- with .Values.rebalance.maxMoves }}
+- --max-moves={{ . }}
+{{- end }}
+{{- if .Values.config }}
+- --config=/etc/podberth/config.yaml
+{{- end }}
 {{- end }}

@@ -10,6 +10,7 @@ from scheduler.cli import completion, render
 from scheduler.cli.capacity.answer import print_answer
 from scheduler.cli.flags import with_flags
 from scheduler.cli.forecasting import ForecastFlags, planning
+from scheduler.cli.room_view import offer_lines
 from scheduler.commands.capacity.add import Shortfall, nodes_to_add
 from scheduler.commands.plan import chosen_nodes
 
@@ -38,5 +39,5 @@ def add(
     if found.remaining:
         headers = ["NAMESPACE", "STILL SHORT", "PODS", "WHY"]
         lines += ["", *render.short_table(headers, found.remaining, row, flags.wide, right=["PODS"])]
-    print_answer(flags, found, *lines)
+    print_answer(flags, found, *lines, *offer_lines(found.make_room))
     raise typer.Exit(1 if found.harms else 0)

@@ -11,8 +11,10 @@ import msgspec
 from scheduler.advice.edits import is_lifecycle
 from scheduler.commands.documents import (
     Document,
+    RoomOffer,
     WorkloadName,
 )
+from scheduler.commands.rebalance.offer import offer_room
 from scheduler.forecast.change import Change
 from scheduler.forecast.forecaster import Forecaster
 from scheduler.forecast.harms import Harm, HarmKind, Tally, tally
@@ -45,6 +47,7 @@ class Addition(Document):
     count: int | None  # None if such nodes would not help.
     lacking: list[Shortfall]  # With no node added.
     remaining: list[Shortfall]  # However many are added.
+    make_room: RoomOffer | None  # With no node added.
     harms: Tally  # Of what remains.
     accepted: Tally
     unchecked: list[Unchecked]
@@ -103,6 +106,7 @@ def nodes_to_add(forecaster: Forecaster, like: Node, warnings: list[str]) -> Add
         needed,
         list(_by_workload(now.harms + now.of_daemons).values()),
         list(_by_workload(left).values()),
+        offer_room(forecaster, short.__contains__) if short else None,
         tally(harm for harm in left if harm.kind not in accepted),
         tally(harm for harm in left if harm.kind in accepted),
         forecaster.unchecked,

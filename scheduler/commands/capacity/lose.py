@@ -15,7 +15,7 @@ from scheduler.model.node import Node, is_control_plane
 from scheduler.workloads.owners import WorkloadKey, is_daemon
 
 # With more domains than this, each is forecast once, and not again with other ties and races.
-_MAX_REPLAYED = 10
+MAX_REPLAYED = 10
 # What a failure does however much room is left. It is shown, and does not count against the cluster.
 _INEVITABLE = {HarmKind.LOST, HarmKind.EMPTY_DIR_LOST, HarmKind.FAILED_JOB, HarmKind.BROKEN_GANG}
 _MINOR = frozenset({*_INEVITABLE, HarmKind.BROKEN_BUDGET})
@@ -77,7 +77,7 @@ def lose_each(
         before = Counter(key_of(pod) for pod in forecaster.cluster.placed.values() if not pod.terminating)
         for value, nodes in domains.items():
             names = sorted(node.name for node in nodes)
-            replay = len(domains) <= _MAX_REPLAYED
+            replay = len(domains) <= MAX_REPLAYED
             forecast = forecaster.ask(losing(names, deleted), replay=replay, counts=True, minor=_MINOR)
             workloads = _by_workload(forecaster, forecast, before)
             pending, harms, accepted = (

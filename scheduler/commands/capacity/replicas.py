@@ -3,6 +3,7 @@
 from collections import Counter
 
 import numpy as np
+from msgspec.structs import replace
 
 from scheduler.commands.documents import WorkloadName
 from scheduler.commands.explain.targets import KIND_BY_WORD
@@ -10,6 +11,7 @@ from scheduler.forecast.change import Change
 from scheduler.forecast.forecaster import Forecaster
 from scheduler.forecast.result import Forecast, Unchecked
 from scheduler.model.errors import UserError
+from scheduler.model.pod import Owner
 from scheduler.placement.decision import Decision
 from scheduler.workloads.owners import WorkloadKey
 
@@ -29,17 +31,21 @@ def parse_workload(text: str) -> tuple[str, str]:
     """The kind and the name in `deploy/web`."""
     word, _, name = text.partition("/")
     if not name or (kind := KIND_BY_WORD.get(word.lower().partition(".")[0])) is None:
-        raise UserError(f"{text!r}: expected a workload, such as deployment/web or statefulset/db")
+        raise UserError(f"{text!r}: expected a workload or a pod, such as deployment/web or pod/debug")
     return kind, name
 
 
 def more_replicas(forecaster: Forecaster, key: WorkloadKey, warnings: list[str]) -> Headroom:
-    """The manifests may be what creates the workload."""
+    """The manifests may be what creates the workload. A pod that has a controller stands for that."""
     placed = forecaster.cluster.placed
     with forecaster.after_manifests():
+        if key.kind == "Pod":
+            pods = (*placed.values(), *forecaster.cluster.unbound.values())
+            key = next((forecaster.index.key_of(it) for it in pods if (it.namespace, "Pod", it.name) == key), key)
         if (replicas := forecaster.replicas(key)) is None:
             raise UserError(f"there is no {key} in namespace {key.namespace}")
-        wanted, step, counted = replicas, 1, 0
+        title, wanted, step, counted = str(key), replicas, 1, 0
+        key = _with_controller(forecaster, key)
         while True:
             wanted, step = wanted + step, min(4 * step, _MAX_STEP)
             last = forecaster.apply(Change(scales={key: wanted}), preempts=False)
@@ -48,9 +54,22 @@ def more_replicas(forecaster: Forecaster, key: WorkloadKey, warnings: list[str])
             running -= sum(not it.lasts or bool(it.message) for it in own)  # They have a node, and will not run there.
             if running < wanted:
                 more, (runs_out, why) = max(running + counted - replicas, 0), _limit(forecaster, last, key)
-                return Headroom(key.namespace, str(key), replicas, more, runs_out, why, forecaster.unchecked, warnings)
+                return Headroom(key.namespace, title, replicas, more, runs_out, why, forecaster.unchecked, warnings)
             if own and wanted == replicas + 1:
                 counted = forecaster.count_replicas(placed[own[-1].pod.uid])
+
+
+def _with_controller(forecaster: Forecaster, key: WorkloadKey) -> WorkloadKey:
+    """Within a what-if, a bare pod is given a ReplicaSet, which makes copies of it."""
+    if key.kind != "Pod":
+        return key
+    adopter = WorkloadKey(key.namespace, "ReplicaSet", str(key))
+    for pod in forecaster.pods_of(key):
+        adopted = replace(pod, owner=Owner("apps/v1", adopter.kind, adopter.name), mirror=False)
+        forecaster.cluster.put(adopted)
+        forecaster.index.remove(key, pod)
+        forecaster.index.put(adopter, adopted)
+    return adopter
 
 
 def _limit(forecaster: Forecaster, forecast: Forecast, key: WorkloadKey) -> tuple[list[str], str]:

@@ -4,10 +4,10 @@ from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from scheduler.commands.moving.marks import Expectation
+from scheduler.commands.moving.pacing import kept_without_budget
 from scheduler.forecast.forecaster import Forecaster
 from scheduler.model.pod import Pod
 from scheduler.workloads.owners import WorkloadKey, is_ready, workload_of
-from scheduler.workloads.workload import WORKLOAD_KINDS
 
 
 def paced(
@@ -20,7 +20,7 @@ def paced(
             if key not in spare:
                 ready = sum(is_ready(it) and it.uid not in gone for it in forecaster.pods_of(key))
                 wanted = forecaster.index.replicas(key) if key in forecaster.index.objects else before.ready
-                spare[key] = ready - _kept(key, min(before.ready, wanted))
+                spare[key] = ready - kept_without_budget(key, min(before.ready, wanted))
             spare[key] -= 1
             if spare[key] < 0:
                 continue
@@ -32,16 +32,13 @@ def why_not_together(forecaster: Forecaster, pinned: Sequence[Pod]) -> str:
     unguarded = [pod for pod in pinned if _is_unguarded(forecaster, pod)]
     for key, count in Counter(map(workload_of, unguarded)).items():
         ready = sum(map(is_ready, forecaster.pods_of(key)))
-        if ready - count < _kept(key, ready) and len({it.node_name for it in unguarded if workload_of(it) == key}) > 1:
+        if (
+            ready - count < kept_without_budget(key, ready)
+            and len({it.node_name for it in unguarded if workload_of(it) == key}) > 1
+        ):
             return f"{key} has no budget, and would have too many pods down at once"
     return ""
 
 
 def _is_unguarded(forecaster: Forecaster, pod: Pod) -> bool:
     return is_ready(pod) and not forecaster.budget_index.covering(pod)
-
-
-def _kept(key: WorkloadKey, size: int) -> int:
-    """One pod can always go. A Job serves nobody."""
-    has_members = key.kind == "StatefulSet" or key.kind not in WORKLOAD_KINDS
-    return 0 if key.kind == "Job" else min(size // 2 + 1 if has_members else 1, size - 1)

@@ -1,4 +1,4 @@
-"""The moves of `dedicate` and `drain`: the pods on some closed nodes, whichever those are at each look."""
+"""Moves the pods on some closed nodes, whichever those are at each look."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
@@ -7,8 +7,9 @@ from dataclasses import dataclass, field
 from scheduler.commands.moving.ceiling import Ceiling
 from scheduler.commands.moving.emptying import DrainPolicy
 from scheduler.commands.moving.evictions import Refusal
-from scheduler.commands.moving.loop import Loop, Stopped
+from scheduler.commands.moving.loop import Loop, PlanOutdated, Stopped
 from scheduler.commands.moving.nodes import read_nodes
+from scheduler.commands.moving.readiness import wait_for_ready
 from scheduler.forecast.change import Change
 from scheduler.forecast.forecaster import Forecaster
 from scheduler.kube.api import Api
@@ -16,7 +17,7 @@ from scheduler.model.node import Node
 from scheduler.model.pod import Pod
 from scheduler.model.taints import CORDON, tolerates
 from scheduler.snapshot.listing import pods_on
-from scheduler.workloads.owners import WorkloadKey, by_name, workload_of
+from scheduler.workloads.owners import WorkloadKey, by_name, is_bare, is_ready, workload_of
 
 # Schedulers learn of a cordon or taint through a watch. Until they have, a replacement could land on that node.
 SETTLE_SECONDS = 1.0
@@ -42,6 +43,8 @@ class Clearing:
     ceiling: Ceiling
     why: str
     select: Callable[[Forecaster, Sequence[Pod]], Sequence[Pod]] = lambda forecaster, pods: pods  # Those to go now.
+    steps: Mapping[str, int] = field(default_factory=dict)  # As in a `Change`.
+    may_replan: bool = False  # Whether its command would rather plan again than wait for a harm to pass.
     deleted: set[str] = field(default_factory=set)  # Of the nodes.
     _left: dict[str, Pod] = field(default_factory=dict)
     _seen: dict[str, Pod] = field(default_factory=dict)
@@ -50,11 +53,23 @@ class Clearing:
     _returning: set[WorkloadKey] = field(default_factory=set)  # By the forecast.
     _returns: Counter[tuple[str, WorkloadKey]] = field(default_factory=Counter)  # By node.
     _returned: set[str] = field(default_factory=set)
+    _step: int = 0
+    _ready_before: dict[WorkloadKey, int] = field(default_factory=dict)  # Of the workloads in this step.
 
     @property
     def remaining(self) -> list[tuple[Pod, str]]:
         """As of the last look, and what keeps each there."""
         return [(pod, self._refusals.get(uid, _NEXT).why) for uid, pod in self._left.items()]
+
+    def run(self, after_step: Callable[[], None] = lambda: None) -> None:
+        """After each step, if there are any, it waits until the replacements are Ready."""
+        for step in sorted(set(self.steps.values())) or [0]:
+            self._step, self._ready_before = step, {}
+            self.loop.move(self)
+            if self.steps:
+                wait_for_ready(self.loop, self._ready_before, {}, must_land=True)
+                self.loop.forget()
+            after_step()
 
     def look(self) -> bool:
         found, listed = self.loop.call(self._read)
@@ -69,20 +84,25 @@ class Clearing:
         for pod in pods:
             if pod.terminating:
                 self._refusals[pod.uid] = _TERMINATING if nodes[pod.node_name].ready else _STUCK_TERMINATING
-        return bool(self._due())
+        return any(map(self._is_in_step, self._due()))
 
     def choose(self, forecaster: Forecaster) -> Sequence[Pod]:
         cluster, due = forecaster.cluster, self._due()
         self._check_closed(filter(None, map(cluster.nodes.get, self.names)))
         pods = by_name(cluster.placed[pod.uid] for pod in due if pod.uid in cluster.placed)
         # A budget can open at any moment, so the forecast must hold for the pods that it holds back too.
-        forecast = forecaster.ask(Change(evictions=pods, ignores_budgets=True), replay=False)
+        forecast = forecaster.ask(Change(evictions=pods, ignores_budgets=True, steps=self.steps), replay=False)
         if harms := self.ceiling.beyond(forecast.harms):
+            if self.may_replan:
+                raise PlanOutdated(f"the plan has changed: {harms[0]}")
             why = f"not evicted, since the plan did not show this: {harms[0]} (--accept {harms[0].kind} allows it)"
             self._refusals |= {pod.uid: Refusal(why) for pod in due}
             return []
         self._returning |= {it.workload for it in forecast.placements if it.node in self.names}
         self._refusals |= {pod.uid: _NEXT for pod in due}
+        pods = list(filter(self._is_in_step, pods))
+        for key in {workload_of(pod) for pod in pods if self.steps and not is_bare(pod)}:
+            self._ready_before.setdefault(key, sum(map(is_ready, forecaster.pods_of(key))))
         return self.select(forecaster, pods)
 
     def waiting(self, refusals: Mapping[str, Refusal]) -> str:
@@ -90,9 +110,10 @@ class Clearing:
         for uid in self._left.keys() & self.loop.evictions.evicted.keys():
             if not self._left[uid].terminating:
                 self._refusals[uid] = _TERMINATING
-        reasons = "; ".join(by_reason(self.remaining)[:3])
-        if self._left and all(map(self._is_stuck, self._left)):
-            raise Stopped(reasons)
+        awaited = [(pod, why) for pod, why in self.remaining if self._is_in_step(pod)]
+        reasons = "; ".join(by_reason(awaited)[:3])
+        if awaited and all(self._is_stuck(pod.uid) for pod, _ in awaited):
+            raise PlanOutdated(reasons)
         total = len(self._seen) - len(self._returned)
         return reasons and f"pods to leave, {total - len(self._left):,} of {total:,} gone; {reasons}"
 
@@ -102,6 +123,9 @@ class Clearing:
 
     def _due(self) -> list[Pod]:
         return [pod for uid, pod in self._left.items() if not (pod.terminating or self._is_stuck(uid))]
+
+    def _is_in_step(self, pod: Pod) -> bool:
+        return self.steps.get(pod.uid, 0) <= self._step
 
     def _is_stuck(self, uid: str) -> bool:
         return uid in self._refusals and self._refusals[uid].is_final

@@ -13,19 +13,21 @@ from scheduler.model.node import Node
 from scheduler.model.pod import Pod
 from scheduler.model.taints import CORDON, Taint, tolerates
 from scheduler.placement.decision import Decision
+from scheduler.placement.state.arrays import Mask
 from scheduler.placement.state.cluster import Cluster
 from scheduler.workloads.owners import by_name, is_bare, is_daemon
 
 
 @dataclass(frozen=True)
 class DrainPolicy:
-    """The last three fields are `kubectl drain`'s flags."""
+    """The selector and the two fields after it are `kubectl drain`'s flags."""
 
     accepted: Accepted = frozenset()  # A pod is evicted only if what that loses is accepted.
     taint: Taint | None = None  # Closes the node in place of a cordon. The pods that tolerate it stay.
     pod_selector: Selector = EVERYTHING
     disable_eviction: bool = False
     skip_wait_for_delete_timeout: int = 0
+    only: frozenset[str] | None = None  # The UIDs of the pods that leave, if not all do.
 
     def why_spared(self, pod: Pod) -> str:
         """Empty if the pod must go."""
@@ -33,7 +35,7 @@ class DrainPolicy:
             return "cannot be read"
         if self.taint and tolerates(pod.shape.tolerations, self.taint):
             return "tolerates the taint"
-        if not self.pod_selector.matches(pod.labels):
+        if not self.pod_selector.matches(pod.labels) or (self.only is not None and pod.uid not in self.only):
             return "not selected"
         if pod.finished:
             return "finished"
@@ -82,12 +84,17 @@ def draining(cluster: Cluster, nodes: Iterable[Node], policy: DrainPolicy = _DEF
 
 def lacks_only_room(forecaster: Forecaster, pod: Pod) -> bool:
     """For a Pending pod. False if its other rules, or cordons, keep it off every node."""
+    return bool(nodes_but_for_room(forecaster, pod).any())
+
+
+def nodes_but_for_room(forecaster: Forecaster, pod: Pod) -> Mask:
+    """Those that would take a Pending pod if they had room for it."""
     decision = Decision(forecaster.cluster, pod, forecaster.schedulers.profile_of(pod), rank=False)
     possible = forecaster.cluster.nodes.present.copy()
     for block in decision.blocks:
         if not block.resource:
             possible &= False if block.nodes is None else ~block.nodes
-    return bool(possible.any())
+    return possible
 
 
 def refusals(change: Change, policy: DrainPolicy) -> list[tuple[Pod, str]]:

@@ -25,6 +25,9 @@ PATIENCE = 60.0  # Without a time-out, for what may never come.
 GRACE = 10.0  # For a controller to make a pod that it may not mean to make.
 # A reading of the cluster is used for a second, or on a large one for a second per so many pods: some times its cost.
 PODS_A_SECOND = 2000
+# A replacement can be unschedulable for a moment, until the scheduler has seen the evicted pod go.
+PENDING_SECONDS = 10.0
+MAX_IDLE_ROUNDS = 3  # Plans in a row that move nothing.
 
 _Result = TypeVar("_Result")
 
@@ -35,6 +38,10 @@ class Stopped(Exception):
 
 class TimedOut(Stopped):
     """A wait is over, and what it waited for has not come."""
+
+
+class PlanOutdated(Stopped):
+    """What was planned no longer holds. A command that chooses its own moves may plan again."""
 
 
 class Moves(Protocol):
@@ -67,6 +74,7 @@ class Loop:
         assert snapshot.sources.credentials is not None
         self.credentials, self.evictions, self.say = snapshot.sources.credentials, evictions, say
         self.patience = PATIENCE if timeout is None else timeout
+        self.accepted = snapshot.forecaster.accepted
         self.interrupts = Interrupts()
         self.has_asked = ask is not None
         self.stopped = ""  # Why it ended short of its goal.

@@ -1,9 +1,10 @@
 """Whether workloads have their Ready pods back after evictions."""
 
+import time
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from scheduler.commands.moving.loop import Loop
+from scheduler.commands.moving.loop import PENDING_SECONDS, Loop, PlanOutdated
 from scheduler.kube.api import Api, Refused
 from scheduler.model.pod import Pod
 from scheduler.snapshot.listing import in_parallel, select_pods
@@ -32,9 +33,14 @@ async def read_workload(api: Api, key: WorkloadKey) -> WorkloadState:
     return WorkloadState(pods, wanted, {pod.uid for pod in listed if pod.terminating})
 
 
-def wait_for_ready(loop: Loop, before: Mapping[WorkloadKey, int], excused: Mapping[WorkloadKey, int]) -> None:
-    """Until each workload has as many Ready pods as `before`, less those `excused`, unless it now wants fewer."""
-    short = dict.fromkeys(before, "")
+def wait_for_ready(
+    loop: Loop, before: Mapping[WorkloadKey, int], excused: Mapping[WorkloadKey, int], *, must_land: bool = False
+) -> None:
+    """Until each workload has as many Ready pods as `before`, less those `excused`, unless it now wants fewer.
+
+    With `must_land`, it is `PlanOutdated` if too few of a workload's pods find a node.
+    """
+    short, unplaced_since = dict.fromkeys(before, ""), dict[str, float]()
 
     def lacking() -> str:
         states = loop.call(lambda api: in_parallel(lambda key: read_workload(api, key), short))
@@ -46,6 +52,10 @@ def wait_for_ready(loop: Loop, before: Mapping[WorkloadKey, int], excused: Mappi
             elif state.wanted is None and not (state.pods or loop.gives_grace):
                 loop.say(f"Going on without {key} in {key.namespace}, which has no pod left and has made none")
                 del short[key]
+            elif must_land and sum(bool(pod.node_name) for pod in state.pods) < needed:
+                for pod in (pod for pod in state.pods if pod.not_scheduled):
+                    if time.monotonic() - unplaced_since.setdefault(pod.uid, time.monotonic()) > PENDING_SECONDS:
+                        raise PlanOutdated(f"the forecast was wrong: {pod.key} stays Pending")
         return next(iter(short.values()), "")
 
     loop.until(lacking)

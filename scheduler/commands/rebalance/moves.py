@@ -1,38 +1,33 @@
 """Which pods to evict: only those whose replacements the forecast places somewhere better."""
 
 import math
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 from msgspec import field as named
-from numpy.typing import NDArray
 
 from scheduler.advice.message import unschedulable_message
 from scheduler.commands.documents import Document, PodName
+from scheduler.commands.moving.pools import Pools
 from scheduler.commands.nodes import fullness
+from scheduler.commands.rebalance.movable import ONLY_POD, Movable, Scope
 from scheduler.commands.rebalance.violations import Violations, lifted
 from scheduler.forecast.change import Change
 from scheduler.forecast.forecaster import Forecaster
-from scheduler.forecast.harms import Accepted, Harm, HarmKind, Tally, tally
+from scheduler.forecast.harms import Harm, Tally, tally
 from scheduler.forecast.result import Forecast, Unchecked
-from scheduler.model.gang import gang_of
 from scheduler.model.pod import Pod
 from scheduler.model.quantity import CPU, MEMORY
 from scheduler.model.shape import Shape
 from scheduler.placement.decision import Decision
-from scheduler.placement.rules.node_affinity import NodeAffinity
-from scheduler.placement.rules.node_unschedulable import NodeUnschedulable
-from scheduler.placement.rules.taint_toleration import TaintToleration
 from scheduler.placement.state.cluster import Cluster
 from scheduler.placement.state.usage import NO_LOAD
-from scheduler.workloads.owners import is_bare, is_daemon, is_ready, workload_of
-from scheduler.workloads.workload import WORKLOAD_KINDS
+from scheduler.workloads.owners import workload_of
 
 # `--even` leaves two nodes alone if their fullness differs by no more than this.
 TOLERATED_GAP = 0.1
-_CRITICAL = 2_000_000_000  # The priority of system-cluster-critical.
 
 
 class Move(NamedTuple):
@@ -49,19 +44,11 @@ class RebalancePlan:
     moves: list[Move] = field(default_factory=list)
     stuck: list[tuple[Pod, str]] = field(default_factory=list)
     unchecked: list[Unchecked] = field(default_factory=list)
+    starts: list[tuple[Pod, str]] = field(default_factory=list)  # The Pending pods that room is made for, and where.
 
     @property
     def accepted(self) -> Tally:
         return tally(harm for move in self.moves for harm in move.accepted)
-
-
-class Scope(NamedTuple):
-    """Which pods may move, and what for."""
-
-    even: bool = False
-    namespace: str | None = None
-    allow_downtime: bool = False  # Whether a workload's only pod may move, if it breaks a rule.
-    only: str = ""  # One pod's UID.
 
 
 def plan_moves(forecaster: Forecaster, scope: Scope, max_moves: int) -> RebalancePlan:
@@ -69,23 +56,6 @@ def plan_moves(forecaster: Forecaster, scope: Scope, max_moves: int) -> Rebalanc
     planner = _Planner(forecaster, scope, max_moves)
     with forecaster.after_manifests():
         return planner.run()
-
-
-def why_left_alone(pod: Pod, accepted: Accepted) -> str:
-    kind = workload_of(pod).kind
-    reasons = {
-        "podberth cannot read it": pod.unreadable,
-        "it is a mirror pod": pod.mirror,
-        "it has no controller": is_bare(pod),
-        "it is a DaemonSet's": is_daemon(pod),
-        "it is critical to the cluster": pod.shape.priority >= _CRITICAL,
-        "it is a gang member": gang_of(pod) and HarmKind.BROKEN_GANG not in accepted,
-        "it is a Job's, and would lose its work": kind == "Job",
-        f"its {kind} may not run it again": kind not in WORKLOAD_KINDS,
-        "it has local data": pod.host_path or (pod.empty_dir and HarmKind.EMPTY_DIR_LOST not in accepted),
-        f"it has the annotation {pod.do_not_evict}": pod.do_not_evict,
-    }
-    return next((reason for reason, holds in reasons.items() if holds), "")
 
 
 def _has_state(pod: Pod) -> bool:
@@ -109,10 +79,15 @@ class _Move(_Stuck):
     downtime: bool
 
 
+class _Start(PodName):
+    node: str
+
+
 class RebalanceDocument(Document):
     cluster: str | None
     moves: list[_Move]
     stuck: list[_Stuck]
+    starts: list[_Start]
     done: bool
     stopped: str
     accepted: Tally
@@ -128,24 +103,17 @@ def rebalance_document(
 
     moves = [_Move(*whence(it.pod), it.why, it.to, it.downtime) for it in plan.moves]
     stuck = [_Stuck(*whence(pod), why) for pod, why in plan.stuck]
-    return RebalanceDocument(cluster, moves, stuck, done, stopped, plan.accepted, plan.unchecked, warnings)
+    starts = [_Start(pod.namespace, pod.name, node) for pod, node in plan.starts]
+    return RebalanceDocument(cluster, moves, stuck, starts, done, stopped, plan.accepted, plan.unchecked, warnings)
 
 
 class _Planner:
     def __init__(self, forecaster: Forecaster, scope: Scope, max_moves: int) -> None:
-        """The table must be as it was read: in a forecast, a waiting pod that fits is Ready at once."""
         self._forecaster, self._cluster = forecaster, forecaster.cluster
         self._scope, self._max_moves = scope, max_moves
         self._moves: list[Move] = []
-        placed = self._cluster.placed
-        # By UID. Replacements are not among them: a pod is moved once.
-        self._running = {
-            pod.uid: pod
-            for pod in (filter(None, [placed.get(scope.only)]) if scope.only else placed.values())
-            if scope.namespace in (None, pod.namespace) and not pod.terminating and pod.uid not in self._cluster.unbound
-        }
-        keys = set(map(forecaster.index.key_of, self._running.values()))
-        self._ready = {key: sum(map(is_ready, forecaster.pods_of(key))) for key in keys}
+        self._movable, self._pools = Movable(forecaster, scope), Pools(forecaster)
+        self._running = self._movable.running  # Replacements are not among them: a pod is moved once.
         self._violations: Violations
 
     def run(self) -> RebalancePlan:
@@ -166,27 +134,17 @@ class _Planner:
     def _has_moves_left(self) -> bool:
         return len(self._moves) < self._max_moves
 
-    def _is_only_pod(self, pod: Pod) -> bool:
-        return self._ready[self._forecaster.index.key_of(pod)] == 1
-
-    def _why_not(self, pod: Pod) -> str:
-        if why := why_left_alone(pod, self._forecaster.accepted):
-            return why
-        key = self._forecaster.index.key_of(pod)
-        ready, wanted = self._ready[key], self._forecaster.index.replicas(key)
-        return f"only {ready} of {key}'s {wanted} pods are Ready" if ready < wanted else ""
-
     def _correct(self, pod: Pod) -> str:
         """Returns why the pod is stuck, if it still breaks a rule and cannot be moved."""
         if pod.uid not in self._cluster.placed or not (broken := self._violations.of(pod)):
             return ""
-        obstacle = self._why_not(pod) or ("" if self._has_moves_left else "--max-moves is used up")
+        obstacle = self._movable.why_not(pod) or ("" if self._has_moves_left else "--max-moves is used up")
         if not obstacle:
             with lifted(self._cluster, pod) as unplaced:
                 decision = self._decide(unplaced)
                 obstacle = "" if len(decision.best) else f"it has nowhere to go: {unschedulable_message(decision)}"
-        if not obstacle and self._is_only_pod(pod) and not self._scope.allow_downtime:
-            obstacle = "it is its workload's only pod, which --yes moves only with --allow-downtime"
+        if not obstacle and self._movable.is_only_pod(pod) and not self._scope.allow_downtime:
+            obstacle = ONLY_POD
         obstacle = obstacle or self._try(pod, broken)
         return obstacle and f"{broken}, but {obstacle}"
 
@@ -196,18 +154,18 @@ class _Planner:
         levels = np.zeros(len(cluster.nodes.present))
         for name, row in cluster.nodes.rows.items():
             levels[row] = fullness_of(cluster, name)
-        floors: dict[Hashable, float] = {}  # How full a node must be for such a pod to leave it.
+        floors: dict[int, float] = {}  # How full a node must be for such a pod to leave it.
         targets: dict[Shape, float] = {}  # How full the node is that a pod of this shape would get.
         lowest = levels[cluster.nodes.present].min(initial=1) + TOLERATED_GAP
         for _, name in sorted((-levels[row], name) for name, row in cluster.nodes.rows.items() if levels[row] > lowest):
             level = fullness_of(cluster, name)
             for pod in self._movable_on(name, with_state):
-                if (pool := (pod.shape.nodes, pod.shape.tolerations)) not in floors:
-                    usable = levels[self._usable_nodes(pod)]
+                if (pool := self._pools.of(pod)) not in floors:
+                    usable = levels[self._pools.masks[pool]]
                     floors[pool] = max(usable.mean(), usable.min() + TOLERATED_GAP) if len(usable) else math.inf
                 if level <= floors[pool] or targets.get(pod.shape, 0) + TOLERATED_GAP >= level:
                     continue
-                if self._is_only_pod(pod) or self._why_not(pod):
+                if self._movable.is_only_pod(pod) or self._movable.why_not(pod):
                     continue
                 better, targets[pod.shape] = self._emptier_nodes(pod, level)
                 if better and not self._try(pod, f"{name} is {level:.0%} full", better):
@@ -215,14 +173,6 @@ class _Planner:
             if not self._has_moves_left:
                 break
         return len(self._moves) > count
-
-    def _usable_nodes(self, pod: Pod) -> NDArray[np.bool_]:
-        """By their labels, taints and cordons."""
-        usable = self._cluster.nodes.present.copy()
-        for rule in (NodeAffinity(), NodeUnschedulable(), TaintToleration()):
-            for block in rule.filter(self._cluster, pod):
-                usable &= False if block.nodes is None else ~block.nodes
-        return usable
 
     def _movable_on(self, name: str, with_state: bool) -> list[Pod]:
         """The least important first, and then the largest."""
@@ -256,7 +206,7 @@ class _Planner:
             for it in self._forecaster.apply(change).placements
             if it.workload == workload_of(pod) and it.replaces
         )
-        self._moves.append(Move(pod, str(to), why, better, forecast.accepted, self._is_only_pod(pod)))
+        self._moves.append(Move(pod, str(to), why, better, forecast.accepted, self._movable.is_only_pod(pod)))
         return ""
 
     def _obstacles(

@@ -6,20 +6,18 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from scheduler.commands.moving.evictions import Refusal
-from scheduler.commands.moving.loop import Loop, Stopped
+from scheduler.commands.moving.loop import MAX_IDLE_ROUNDS, PENDING_SECONDS, Loop, Stopped
 from scheduler.commands.moving.readiness import WorkloadState, read_workload, wait_for_ready
-from scheduler.commands.rebalance.moves import Move, RebalancePlan, Scope, plan_moves
+from scheduler.commands.rebalance.movable import Scope
+from scheduler.commands.rebalance.moves import Move, RebalancePlan, plan_moves
 from scheduler.forecast.change import Change
 from scheduler.forecast.forecaster import Forecaster
 from scheduler.model.pod import Pod
 from scheduler.workloads.owners import WorkloadKey, workload_of
 
 AT_A_TIME = 5  # Each of another workload.
-# A replacement can be unschedulable for a moment, until the scheduler has seen the evicted pod go.
-PENDING_SECONDS = 10.0
 # A budget's status follows its pods within this time.
 CATCH_UP_SECONDS = 2.0
-_MAX_IDLE_ROUNDS = 3
 
 
 @dataclass
@@ -63,6 +61,7 @@ class Rebalance:
     max_moves: int
     plan: RebalancePlan  # The latest.
     moves: list[Move] = field(default_factory=list)  # Made so far, each with the node that its replacement got.
+    starts: list[tuple[Pod, str]] = field(default_factory=list)
 
     def run(self, loop: Loop, show: Callable[[RebalancePlan], None]) -> None:
         agreed, idle = {move.pod.uid for move in self.plan.moves}, 0
@@ -74,7 +73,7 @@ class Rebalance:
                     raise Stopped("the plan has changed, and the new one was declined")
                 agreed.update(move.pod.uid for move in self.plan.moves)
             planned, made = len(self.plan.moves), self._move_some(loop)
-            if (idle := 0 if made else idle + 1) == _MAX_IDLE_ROUNDS:
+            if (idle := 0 if made else idle + 1) == MAX_IDLE_ROUNDS:
                 raise Stopped("the plan has changed each time before its first move")
             self._plan_again(loop)
             if planned > made and not self.plan.moves:
@@ -83,7 +82,10 @@ class Rebalance:
 
     def _plan_again(self, loop: Loop) -> None:
         loop.forget()
-        self.plan = loop.persist(lambda: plan_moves(loop.forecaster(), self.scope, self.max_moves - len(self.moves)))
+        self.plan = loop.persist(lambda: self._new_plan(loop.forecaster()))
+
+    def _new_plan(self, forecaster: Forecaster) -> RebalancePlan:
+        return plan_moves(forecaster, self.scope, self.max_moves - len(self.moves))
 
     def _move_some(self, loop: Loop) -> int:
         """Each waits for the landing of the one before, as in the forecast."""

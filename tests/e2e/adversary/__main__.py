@@ -16,9 +16,10 @@ parser.add_argument("first", type=int, help="the first seed")
 parser.add_argument("end", type=int, help="the seed after the last")
 parser.add_argument("--lanes", type=int, default=6, help="how many to play at once")
 parser.add_argument("--no-bugs", action="store_true", help="plant none")
+parser.add_argument("--command", help="play only this one, such as spare or make-room")
 options = parser.parse_args()
 
-games = {f"seed {seed}": (draw(seed), None) for seed in range(options.first, options.end)}
+games = {f"seed {seed}": (draw(seed, options.command), None) for seed in range(options.first, options.end)}
 for name, bug in () if options.no_bugs else BUGS.items():
     games |= {f"a podberth that {name}": (bug.scenario, name), f"the scenario of '{name}'": (bug.scenario, None)}
 failed, tally = [], Counter()

@@ -79,7 +79,7 @@ BUGS = {
         "3: .* web was short",
     ),
     "rebalances a workload that is short": Bug(
-        {"commands.rebalance.moves:_Planner._why_not": _nothing, "commands.moving.readiness:WorkloadState.ready": 4},
+        {"commands.rebalance.movable:Movable.why_not": _nothing, "commands.moving.readiness:WorkloadState.ready": 4},
         Scenario("rebalance", 2, workloads=[WEB], asks=True, faults=[Fault("unready_pod", "prompt", seconds=LONG)]),
         "3: .* web was short",
     ),
@@ -92,6 +92,18 @@ BUGS = {
         {"commands.moving.interrupts:_SIGNALS": []},
         Scenario("exec", workloads=[WEB], faults=[Fault("terminate", "command")], outcomes=["linger"]),
         "4: left its command running",
+    ),
+    "forgets the cordon of a killed run": Bug(
+        {"commands.moving.cordons:Cordons.suppose_lifted": lambda *_: []},
+        Scenario("make-room", workloads=[WEB], faults=[Fault("kill", "cordon")], timeout=LONG),
+        "4: left .* cordoned",
+    ),
+    "keeps a node cordoned that is no longer spare": Bug(
+        {"commands.moving.cordons:Cordons.lift": _nothing},
+        Scenario(
+            "spare", workloads=[WEB], faults=[Fault("kill", "cordon"), Fault("fill_nodes", "cordon", seconds=LONG)]
+        ),
+        "4: left .* cordoned",
     ),
     "leaves no Events": Bug(
         {"commands.moving.evictions:Evictions._note_evicted": _nothing},

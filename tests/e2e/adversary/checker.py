@@ -42,7 +42,7 @@ def _table(text, header):
 class Checker:
     def __init__(self, scenario, user, history, runs, commands):
         self._scenario, self._user, self._history, self._runs, self._commands = scenario, user, history, runs, commands
-        self._is_rebalance = scenario.command == "rebalance"
+        self._is_rebalance = scenario.verb == "rebalance"
 
     def complaints(self):
         return [line for name in dir(self) if name.startswith("check_") for line in getattr(self, name)()]
@@ -66,6 +66,8 @@ class Checker:
             return "before the user agreed"
         if not any(node in it.nodes and it.nodes[node].is_chosen for it in self._history.between(1, moment)):
             return "though the node was not chosen"
+        if self._scenario.command == "spare" and not re.search(rf"can go together.* {node}\b", shown[0]):
+            return "though the plan kept the node"
         if node not in (row.split()[0] for row in _table(shown[0], "CANNOT BE DRAINED")):
             return ""
         if not re.search(rf"^Tried last.* {node}\b", shown[0], re.MULTILINE):
@@ -209,7 +211,7 @@ class Checker:
             yield "4: did not finish once the faults had stopped"
 
     def check_the_end(self):
-        if not self._runs or self._runs[-1].status or self._is_rebalance:
+        if not self._runs or self._runs[-1].status or self._is_rebalance or self._scenario.command == "spare":
             return
         last, history = self._runs[-1], self._history
         for name, node in history.at(last.ended).nodes.items():
@@ -228,11 +230,22 @@ class Checker:
             if any(run.signal != signal.SIGKILL and "cannot reach" not in run.output for run in noted):
                 yield f"4: ran the command again for {name}, where it had succeeded"
 
+    def check_no_cordon_is_left(self):
+        """But on a spare node that has been emptied."""
+        if self._scenario.command not in ("spare", "make-room") or not self._runs or self._runs[-1].status:
+            return
+        last, history = self._runs[-1], self._history
+        for name, node in history.at(last.ended).nodes.items():
+            is_emptied = not self._is_rebalance and not all(
+                it.on(name) for it in history.between(last.began, last.ended)
+            )
+            if node.is_marked or (node.cordoned and not is_emptied):
+                yield f"4: left {name} cordoned or marked"
+
     def check_events(self):
-        verb = "drain" if self._scenario.command == "exec" else self._scenario.command
         for at, pod in self._history.removals:
             run, event = self._run_at(at), self._history.events.get(pod.uid)
             if event is None and not (run.signal == signal.SIGKILL or "no Event" in run.output):
                 yield f"Events: none for {pod.name}"
-            elif event and not (verb in event["note"] and self._user in event["note"]):
+            elif event and not (self._scenario.verb in event["note"] and self._user in event["note"]):
                 yield f"Events: that of {pod.name} does not name the command and its user"

@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 
 from scheduler.sandbox.podberth_process import COMMAND
 from tests.e2e.adversary.adversary import Adversary, Link
+from tests.e2e.adversary.scenario import SLOTS
 from tests.e2e.adversary.world import NODES
 
 USERS = "podberth-users"
@@ -52,6 +53,8 @@ class Play:
         self._chosen = sorted(name for name, node in world.nodes.items() if "chosen" in node["metadata"]["labels"])
         if self._scenario.command == "rebalance":
             await self._unbalance()
+        elif self._scenario.command == "make-room":
+            await world.add_pod("large", "bare", cpu=str(SLOTS))
         world.on_cordon, world.on_eviction = lambda: adversary.notice("cordon"), lambda: adversary.notice("eviction")
         async with await asyncio.start_server(self._link.serve, "127.0.0.1", 0) as server:
             user = self._plane.certificate_user(world.name, ["system:masters", USERS])
@@ -79,20 +82,23 @@ class Play:
     def _arguments(self):
         """None once all the nodes are gone."""
         scenario, world = self._scenario, self._world
-        if scenario.command == "rebalance":
-            return ["rebalance", "-n", world.namespace, *scenario.flags]
+        if scenario.verb == "rebalance":
+            make_room = ["--make-room"] * (scenario.command == "make-room")
+            return ["rebalance", *make_room, "-n", world.namespace, *scenario.flags]
         if self.runs and "there is no node named" in self.runs[-1].output:
             self._chosen = [name for name in self._chosen if name in world.nodes]
         nodes = ["-l", f"chosen={world.name}"] if scenario.by_selector else self._chosen
         if scenario.command == "dedicate":
             return ["dedicate", *nodes, "--taint=team=ml"]
+        if scenario.command == "spare":
+            return ["drain", "--spare", *nodes]
         command = [f"--exec={_EXEC.format(folder=self._folder)}"] if scenario.command == "exec" else []
         return ["drain", *nodes, f"--max-nodes={scenario.max_nodes}", *command, *scenario.flags]
 
     async def _start(self, timeout, asks):
         """Returns whether there is nothing more to do."""
         await self._world.until(lambda: not (self._link.refusals or self._link.losses), "the connection")
-        if self._scenario.command != "rebalance" and self._world.nodes.keys().isdisjoint(self._chosen):
+        if self._scenario.verb != "rebalance" and self._world.nodes.keys().isdisjoint(self._chosen):
             return True
         flags = [f"--timeout={timeout}", "--wide", f"--kubeconfig={self._kubeconfig}", *([] if asks else ["--yes"])]
         arguments, (keyboard, terminal) = self._arguments(), pty.openpty()

@@ -46,7 +46,7 @@ class Fault(NamedTuple):
 
 @dataclass
 class Scenario:
-    command: str  # drain, exec (which is drain --exec), dedicate or rebalance.
+    command: str  # drain, dedicate or rebalance; or exec, spare or make-room, which are flags of theirs.
     nodes: int = 3
     chosen: int = 1  # The first so many nodes are to be emptied.
     control_plane: int = 0  # The first so many.
@@ -65,12 +65,19 @@ class Scenario:
     timeout: int = 5
     seed: int = 0
 
+    @property
+    def verb(self):
+        return {"exec": "drain", "spare": "drain", "make-room": "rebalance"}.get(self.command, self.command)
 
-def draw(seed):
+
+def draw(seed, command=None):
     rng = Random(seed)
-    command = rng.choice(["exec", "exec", "exec", "drain", "dedicate", "rebalance", "rebalance"])
+    drawn = rng.choice(["exec", "exec", "exec", "drain", "dedicate", "rebalance", "rebalance"])
+    command = command or {2: "spare", 6: "make-room"}.get(seed % 8, drawn)
     nodes = rng.randint(3, 5)
-    scenario = Scenario(command, nodes, rng.randint(2, 3) if command == "exec" else rng.randint(1, 2), seed=seed)
+    scenario = Scenario(
+        command, nodes, rng.randint(2, 3) if command in ("exec", "spare") else rng.randint(1, 2), seed=seed
+    )
     scenario.max_nodes = rng.randint(1, 3)
     scenario.by_selector, scenario.asks, scenario.answers_again = (rng.random() < it for it in (0.6, 0.35, 0.5))
     scenario.lifts_budgets = rng.random() < 0.4
@@ -84,6 +91,8 @@ def draw(seed):
     room = (nodes - 1) * SLOTS - rng.randint(0, 4)
     for name, kind in (("web", "Deployment"), ("db", "StatefulSet"), ("quorum", "Quorum"), ("api", "Deployment")):
         replicas = 3 if kind == "Quorum" else rng.randint(1, 4)
+        if (command, name) == ("make-room", "web"):
+            replicas = nodes  # No node is empty.
         if replicas <= room and (name == "web" or rng.random() < 0.6):
             room -= replicas
             is_spread = kind != "Deployment" and replicas <= nodes and rng.random() < 0.5

@@ -12,6 +12,7 @@ from tests.e2e.conftest import EXTERNAL_KUBECONFIG
 pytestmark = pytest.mark.skipif(bool(EXTERNAL_KUBECONFIG), reason="needs the sandbox")
 
 SEEDS = [1, 4, 23]
+KILLED = ["forgets the cordon of a killed run", "keeps a node cordoned that is no longer spare"]
 PLANTED = [
     "carries out a stale plan",
     "runs the command on an uncordoned node",
@@ -23,6 +24,7 @@ PLANTED = [
 @pytest.fixture(scope="module")
 def verdicts(tmp_path_factory):
     games = {seed: (draw(seed), None) for seed in SEEDS} | {name: (BUGS[name].scenario, name) for name in PLANTED}
+    games |= {f"killed {name}": (BUGS[name].scenario, None) for name in KILLED}
     return play_all(tmp_path_factory.mktemp("adversary"), games, len(games))
 
 
@@ -30,6 +32,12 @@ def verdicts(tmp_path_factory):
 def test_the_promises_hold(verdicts, seed):
     assert not verdicts[seed].complaints, verdicts[seed].story
     assert "evictions" in verdicts[seed].tally
+
+
+@pytest.mark.parametrize("name", KILLED)
+def test_no_cordon_outlasts_the_next_run_after_a_kill(verdicts, name):
+    verdict = verdicts[f"killed {name}"]
+    assert (verdict.complaints, "kill" in verdict.tally) == ([], True), verdict.story
 
 
 @pytest.mark.parametrize("name", PLANTED)

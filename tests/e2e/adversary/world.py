@@ -80,7 +80,8 @@ class World:
 
     def is_whole(self):
         counts = ((it.replicas, self.running(it.name)) for it in self.workloads.values())
-        are_ready = all(map(is_ready, self.pods.values())) and len(self.running("agent")) == len(self.nodes)
+        are_ready = all(is_ready(it) or name == "large" for name, it in self.pods.items())
+        are_ready = are_ready and len(self.running("agent")) == len(self.nodes)
         return are_ready and all(len(pods) == replicas for replicas, pods in counts)
 
     def see(self, resource, item, is_gone):

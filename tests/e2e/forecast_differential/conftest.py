@@ -11,13 +11,13 @@ from tests.e2e.forecast_differential.live import start_live_cluster
 from tests.e2e.forecast_differential.random_cluster import RandomCluster
 
 SEEDS = "PODBERTH_FORECAST_SEEDS"
-COMMAND_SEEDS_APART = 5  # The six tests of drain, capacity and rebalance take every fifth seed.
+COMMAND_SEEDS_APART = 5  # The tests of drain, capacity and rebalance take every fifth seed.
 
 
 def pytest_generate_tests(metafunc):
     if "seed" in metafunc.fixturenames:
         first, _, end = os.environ.get(SEEDS, "1:3").partition(":")
-        every = COMMAND_SEEDS_APART if "install" in metafunc.fixturenames else 1
+        every = COMMAND_SEEDS_APART if {"install", "run_twice"} & set(metafunc.fixturenames) else 1
         metafunc.parametrize("seed", range(int(first), int(end), every))
 
 

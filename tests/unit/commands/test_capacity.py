@@ -6,7 +6,7 @@ import pytest
 from scheduler.forecast import bulk
 from scheduler.model.errors import UserError
 from tests.e2e.support import build
-from tests.unit.commands.snapshots import ZONE, answer, budget, daemons, nodes, running, spread, stored
+from tests.unit.commands.snapshots import ZONE, answer, daemons, nodes, running, spread, stored
 
 
 @pytest.fixture
@@ -70,6 +70,16 @@ def test_replicas_of_a_new_manifest_and_of_nothing(ask):
             ask("replicas", target, files=[nodes(2)])
 
 
+@pytest.mark.parametrize(("cpu", "more"), [("1", 6), ("10m", 218)], ids=["played", "counted"])
+def test_replicas_of_a_bare_pod_are_its_copies(ask, cpu, more):
+    pod = build.pod("debug", cpu=cpu, schedulerName="default-scheduler")
+    state = [*nodes(2), *running("web", "n1")]
+    for files in ([state, [pod]], [[*state, stored(pod | {"spec": pod["spec"] | {"nodeName": "n2"}})]]):
+        document = ask("replicas", "pod/debug", files=files)
+        assert (document["workload"], document["replicas"], document["more"]) == ("pod/debug", 1, more)
+    assert ask("replicas", "pod/web-0", files=[state])["workload"] == "replicaset/web"
+
+
 def test_lose_counts_survivors_and_what_stays_pending(command):
     state = [*nodes(3, "ab"), *running("web", "n1 n1 n2 n3 n3"), *daemons("agent", "n1 n2 n3", cpu="500m")]
     result = command("capacity", "lose", "--by", ZONE, "-o", "json", files=[state])
@@ -97,29 +107,6 @@ def test_counted_replacements_leave_no_fewer_pending_than_played_ones(ask, monke
     assert all(
         map(operator.ge if seed % 2 else operator.eq, counted, played)
     )  # Where order matters, it takes the worst.
-
-
-SPARE = {
-    "as many as the room allows": (running("web", "n1 n2 n3 n4 n4"), ["n1", "n2"]),
-    "not the last": ([], ["n1", "n2", "n3"]),
-    "none that anti-affinity needs": (running("db", "n1 n2 n3", cpu="1m", affinity=build.away_from("db")), ["n4"]),
-    "none that a budget holds": ([*running("db", "n1 n2"), budget("db", minAvailable=2)], ["n3", "n4"]),
-    "none with a bare pod": ([build.pod("debug", nodeName="n1"), *running("web", "n2 n3 n4")], ["n2", "n3", "n4"]),
-}
-
-
-@pytest.mark.parametrize(("objects", "names"), SPARE.values(), ids=list(SPARE))
-def test_spare_nodes(ask, objects, names):
-    assert ask("spare", files=[[*nodes(4), *objects]])["nodes"] == names
-
-
-def test_spare_nodes_found_by_counting_can_go_together(ask, command, monkeypatch):
-    monkeypatch.setattr(bulk, "MAX_PLAYED", 4)
-    state = [*nodes(12), *running("web", " ".join(f"n{n % 12 + 1}" for n in range(20)))]
-    state += running("db", "n1", nodeSelector={build.HOSTNAME: "n1"})
-    names = ask("spare", files=[state])["nodes"]
-    assert len(names) == 6
-    assert command("drain", *names, "--dry-run", files=[state]).exit_code == 0
 
 
 ADD = {

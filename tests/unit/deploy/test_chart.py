@@ -99,6 +99,15 @@ def test_rebalance_gets_its_arguments_and_may_only_read_and_evict():
     assert {one for one in role if one.verb != "get"} == {*lists, *writes}
 
 
+def test_the_cron_job_can_make_room_first():
+    rendered = objects({"rebalance": {"enabled": True, "even": True, "makeRoom": True}})
+    spec = only(rendered, "CronJob", "podberth-rebalance")["spec"]["jobTemplate"]["spec"]["template"]["spec"]
+    first = parse_arguments({"containers": spec["initContainers"]})
+    assert {"make_room": True, "even": False, "max_moves": 10, "yes": True}.items() <= first.items()
+    assert not parse_arguments(spec)["make_room"]
+    assert Permission("patch", "", "nodes") in granted([only(rendered, "ClusterRole", "podberth-rebalance")])
+
+
 def test_the_reader_may_read_what_a_forecast_reads_and_nothing_else():
     rendered = objects({"reader": {"enabled": True, "subjects": [{"kind": "Group", "name": "ci"}]}})
     reads = {Permission(verb, kind.group, kind.resource) for kind in FORECAST_KINDS for verb in ("get", "list")}
