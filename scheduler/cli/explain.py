@@ -11,10 +11,12 @@ from scheduler.cli.explain_view import show_answers
 from scheduler.cli.flags import with_flags
 from scheduler.cli.forecasting import ForecastFlags
 from scheduler.cli.history_view import show_history
+from scheduler.cli.room_view import offer_lines
 from scheduler.commands.evictions.departures import Departure
 from scheduler.commands.explain.history import history_of
 from scheduler.commands.explain.query import EXPLAIN_KINDS, ExplainDocument, ExplainQuery, Question
 from scheduler.commands.explain.targets import KIND_BY_WORD, NotFound
+from scheduler.commands.rebalance.offer import offer_room
 from scheduler.model.errors import UserError
 from scheduler.snapshot.sources import Sources
 
@@ -45,7 +47,7 @@ def explain(
     question = Question("/".join(target or ()), within, wanted, not namespace)
     try:
         with render.progress("Placing the pods on their nodes"):
-            query = ExplainQuery(sources, schedulers, question)
+            query = ExplainQuery(sources, schedulers, question, offer_room)
     except NotFound:
         if not _show_gone_pod(sources, question.name, output):
             raise
@@ -57,6 +59,7 @@ def explain(
         _print_json(query, history)
     else:
         show_answers(query, within, _reach(flags), wide=flags.wide)
+        render.show(*offer_lines(query.make_room))
         show_history(history, wide=flags.wide)
 
 
@@ -86,7 +89,7 @@ def _show_gone_pod(sources: Sources, typed: str, output: options.Format) -> bool
 
 def _print_json(query: ExplainQuery, history: list[Departure]) -> None:
     """Pod by pod, since each answer names every node."""
-    causes = query.outages, query.waiting_for_nodes, query.stuck, query.elsewhere
+    causes = query.outages, query.waiting_for_nodes, query.stuck, query.elsewhere, query.make_room
     document = ExplainDocument([], query.never_created, query.skipped, history, *causes)
     head, tail = render.as_json(document).split("[]", 1)
     sys.stdout.write(f"{head}[")

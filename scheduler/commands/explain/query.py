@@ -14,6 +14,7 @@ from scheduler.advice.fixes import Fix
 from scheduler.advice.outages import NodesDown
 from scheduler.commands.documents import (
     Document,
+    RoomOffer,
     WorkloadName,
 )
 from scheduler.commands.evictions.departures import Departure
@@ -42,6 +43,8 @@ _MAX_FORECAST_PODS = 2000
 _SAID_OTHERWISE = (HarmKind.NEVER_CREATED, HarmKind.UNSERVED_SCHEDULER)
 MAX_FIXES = 25
 
+_OfferRoom = Callable[[Forecaster, Callable[[WorkloadKey], bool]], RoomOffer | None]
+
 
 class Question(NamedTuple):
     name: str = ""  # A pod's, or KIND/NAME. Without one, all that wait.
@@ -68,6 +71,7 @@ class ExplainDocument(Document):
     waiting_for_nodes: list[WaitingPods]  # They would be placed if those nodes were back.
     stuck: list[Stuck]
     elsewhere: dict[str, int]  # By each namespace that was not asked about: the pods that wait there.
+    make_room: RoomOffer | None
 
 
 @dataclass
@@ -81,8 +85,17 @@ class TargetGroup:
 class ExplainQuery:
     """The pods that one question is about, on a table of their own."""
 
-    def __init__(self, sources: Sources, schedulers: Schedulers, question: Question) -> None:
+    def __init__(
+        self, sources: Sources, schedulers: Schedulers, question: Question, offer_room: _OfferRoom | None = None
+    ) -> None:
         forecaster = load_forecaster(sources, schedulers)
+        self.make_room: RoomOffer | None = None
+        if (
+            offer_room
+            and forecaster.cluster.unbound
+            and not (forecaster.manifests.workloads or forecaster.manifests.pods)
+        ):
+            self.make_room = offer_room(forecaster, _workloads_meant(question, forecaster))
         self.cluster, manifests = forecaster.cluster, sources.manifests or Manifests()
         refused = forecaster.never_created()
         findings = [*refused, *_findings_of_applying(forecaster)]
