@@ -17,6 +17,8 @@ from scheduler.model.node import Node
 from scheduler.model.pod import Pod
 from scheduler.model.quantity import CPU, MEMORY
 from scheduler.model.taints import CORDON, Toleration
+from scheduler.placement.decision import DECISION_WORK
+from scheduler.placement.state.cluster import Cluster
 from scheduler.placement.state.usage import NO_LOAD
 from scheduler.workloads.owners import SCALABLE, WorkloadKey, is_daemon, workload_of
 
@@ -35,6 +37,11 @@ class Lack(NamedTuple):
     why: str
     pods: int
     helpers: set[str]  # The spare nodes that would take the first of them.
+
+
+def decisions(cluster: Cluster) -> int:
+    """A measure of the work so far. Pods that wait may be decided again and again."""
+    return cluster.work // DECISION_WORK
 
 
 def autoscaled(forecaster: Forecaster) -> dict[WorkloadKey, int]:
@@ -72,9 +79,10 @@ class Remainder:
         ]
         domains.sort(key=lambda it: -sum(fullness(node, self._requested(node)) for node in it[1]))
         worst: Tally = {}
+        last = decisions(self._cluster) + most_played
         for number, (value, nodes) in enumerate(domains):
             when, names = f"without {value}", sorted(node.name for node in nodes)
-            if (most_played := most_played - len(list(self._pods_on(names))) - len(names)) < 0:
+            if decisions(self._cluster) + number + len(list(self._pods_on(names))) + len(names) > last:
                 if resource := self._short_resource(names):
                     return Verdict(False, f"{when}, too little {resource} is left", worst)
                 tried = f"only the fullest {number:,} of {len(domains):,} were tried" if number else "too many pods"
@@ -100,8 +108,8 @@ class Remainder:
                     by_workload[harm.workload] = self._open_to(unplaced[harm.pod.uid])
                 open_to = by_workload[harm.workload]
             if open_to or harm.kind is HarmKind.PREEMPTED:
-                is_pending = harm.pod and harm.kind is HarmKind.PENDING
-                lacking.append((f"{harm.pod.key} finds no room" if harm.pod and is_pending else str(harm), open_to))
+                why = f"{harm.pod.key} finds no room" if harm.pod and harm.kind is HarmKind.PENDING else str(harm)
+                lacking.append((why, open_to))
             else:
                 regardless.append(harm)
         for it in forecast.placements:

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from scheduler.commands.capacity.remainder import Lack, Remainder, Verdict, autoscaled
+from scheduler.commands.capacity.remainder import Lack, Remainder, Verdict, autoscaled, decisions
 from scheduler.commands.capacity.spare_sums import SpareSums
 from scheduler.commands.documents import Document
 from scheduler.commands.moving.cordons import OF_SPARE
@@ -21,6 +21,7 @@ from scheduler.model.labels import HOSTNAME, ZONE
 from scheduler.model.node import Node, is_control_plane
 from scheduler.model.pod import Pod
 from scheduler.model.wire import DRAIN_MARK
+from scheduler.placement.scheduling_state import is_placeable
 from scheduler.workloads.owners import is_bare, workload_of
 
 # The limits are counts of pods and nodes, not times, so that the answer is repeatable.
@@ -64,12 +65,15 @@ class SpareSearch:
         self._forecaster, self._cluster, self._pools = forecaster, forecaster.cluster, Pools(forecaster)
         nodes = list(filter(None, map(self._cluster.nodes.get, sorted(names))))
         self._policy, self._conditions, self._nodes = policy, conditions, {node.name: node for node in nodes}
+        waiting = (it for it in self._cluster.unbound.values() if is_placeable(it) and not it.claims)
+        self._waiting = {(it.owner, it.shape, it.labels) for it in waiting if it.owner}
         leaving = {node.name: self._leaving(node) for node in nodes}
         self._kept = {name: why for name, pods in leaving.items() if (why := self._why_kept(self._nodes[name], pods))}
         self._pods = {name: pods for name, pods in leaving.items() if name not in self._kept}
         self._sums = SpareSums(forecaster, self._pools, self._pods, *conditions)
         self._is_large = sum(len(self._pods[it]) for it in self._sums.fill([], self._sums.order)) > _MANY_EVICTIONS
         self._tried, self._is_tight = 0, False
+        self._overhead = len(self._cluster.unbound)  # The last forecast's decisions for pods that wait anyway.
         self._refused: dict[str, str] = {}  # What the forecast last held against each node.
         self._confirmed: _Confirmed
 
@@ -96,8 +100,10 @@ class SpareSearch:
         return best
 
     def _add_singly(self, best: list[str]) -> list[str]:
-        """First those that could be drained after the others. Then any, unless the room is so tight that chance
-        decides: of enough such tries, one would pass its replays by luck."""
+        """First those that could be drained after the others, and then any.
+
+        Not where chance has begun to decide: of enough such tries, one would pass its replays by luck.
+        """
         untried, last = [name for name in self._sums.order if name not in best], self._tried + _MAX_TRIED
         while self._tried < last and (untried := [name for name in untried if self._sums.fill(best, [name])]):
             promising = [name for name in untried if self._confirmed.afterwards.get(name) == ""]
@@ -126,16 +132,17 @@ class SpareSearch:
     def _needed(self, names: list[str], *, thorough: bool) -> dict[str, str]:
         """Nothing if these can all go. Otherwise some of them, whose staying should help, and why."""
         forecaster, change = self._forecaster, self._draining(names)
-        self._tried += len(change.evictions) + len(names) // 2 + 1
-        replays = min(_PODS_REPLAYED // len(change.evictions), _MAX_REPLAYS) if thorough and change.evictions else 0
+        cost = len(change.evictions) + self._overhead
+        replays = min(_PODS_REPLAYED // cost, _MAX_REPLAYS) if thorough and change.evictions else 0
+        self._tried += cost + len(names) // 2 + 1
         if harmful := forecaster.harmful_replay(change, replays):
+            unplaced = {it.replaces.uid for it in harmful.placements if it.replaces and not it.node}
             self._is_tight = True
-            needed = self._at_fault(
-                harmful, names, {it.replaces.uid for it in harmful.placements if it.replaces and not it.node}
-            )
-            return {name: f"with some ties, {why}" for name, why in needed.items()}
+            return {name: f"with some ties, {why}" for name, why in self._at_fault(harmful, names, unplaced).items()}
         with forecaster.what_if():
+            before = decisions(self._cluster)
             forecast = forecaster.apply(change, preempts=False, counts=len(change.evictions) > _MAX_UNCOUNTED)
+            self._overhead = max(decisions(self._cluster) - before - 2 * len(change.evictions), 0)
             if needed := self._at_fault(forecast, names, self._crowded_out(forecast)):
                 return needed
             left = WhatIsLeft({}, None)
@@ -155,12 +162,12 @@ class SpareSearch:
 
     def _drain_each_other(self, drained: list[str]) -> dict[str, str]:
         """What is against each further node, if anything, as far as that is quick."""
-        found, played, gone = {}, 0, set(drained)
+        found, gone, last = {}, set(drained), decisions(self._cluster) + _MAX_FOR_REPORT
         others = [name for name in self._sums.order if name not in gone]
         too_costly = self._sums.why_not(drained, others)
         for name in (name for name in others if name not in too_costly):
             change = draining(self._cluster, [self._nodes[name]], self._policy)
-            if (played := played + len(change.evictions) + 1) > _MAX_FOR_REPORT:
+            if decisions(self._cluster) + len(change.evictions) > last:
                 break
             with self._forecaster.what_if():
                 forecast = self._forecaster.apply(change, preempts=False)
@@ -223,7 +230,8 @@ class SpareSearch:
 
     def _helpers(self, lack: Lack, names: list[str]) -> dict[str, str]:
         """About as many as hold the pods that lack room."""
-        helpers = [name for name in names if name in lack.helpers] or names
+        if not (helpers := [name for name in names if name in lack.helpers]):  # It may not hold even now.
+            return dict.fromkeys(names[len(names) // 2 :], f"even with it, {lack.why}")
         pods_a_node = len(self._cluster.placed) / max(len(self._cluster.nodes) - len(names), 1)
         return dict.fromkeys(helpers[-max(int(lack.pods / max(pods_a_node, 1)), 1) :], f"if it went, then {lack.why}")
 
@@ -244,6 +252,8 @@ class SpareSearch:
             return why
         if why := why_budget_holds(self._forecaster, pod):
             return why
+        if (pod.owner, pod.shape, pod.labels) in self._waiting and HarmKind.PENDING not in self._policy.accepted:
+            return "a pod just like it is Pending, and would come before its replacement"
         pool = self._pools.masks[self._pools.of(pod)]
         first, row = int(pool.argmax()), self._cluster.nodes.rows[pod.node_name]
         is_alone = not pool[first] or (first == row and not pool[row + 1 :].any())

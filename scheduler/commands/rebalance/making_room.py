@@ -14,7 +14,8 @@ from scheduler.commands.moving.readiness import read_workload
 from scheduler.commands.rebalance.movable import Movable
 from scheduler.commands.rebalance.moves import RebalancePlan
 from scheduler.commands.rebalance.moving import Rebalance
-from scheduler.commands.rebalance.room_plan import RoomPlan, Round, open_rooms, plan_room
+from scheduler.commands.rebalance.room_plan import RoomPlan, plan_room
+from scheduler.commands.rebalance.rounds import Round, open_rooms
 from scheduler.forecast.change import Change
 from scheduler.forecast.forecaster import Forecaster
 from scheduler.model.pod import Pod

@@ -52,6 +52,11 @@ SPARE = {
         [],
         "without it, too little cpu",
     ),
+    "none with a pod whose like is Pending": (
+        running("db", "n1 n2 -", cpu="1m", nodeSelector={ZONE: "a"}, affinity=build.away_from("db", ZONE)),
+        ["n3", "n4"],
+        "just like it is Pending",
+    ),
     "none whose pod is too large for the gaps": (running("web", "n1 n2 n3 n4", cpu="2100m"), [], "as large as"),
 }
 
