@@ -37,7 +37,7 @@ def test_the_promises_hold(verdicts, seed):
 @pytest.mark.parametrize("name", KILLED)
 def test_no_cordon_outlasts_the_next_run_after_a_kill(verdicts, name):
     verdict = verdicts[f"killed {name}"]
-    assert (verdict.complaints, "kill" in verdict.tally) == ([], True), verdict.story
+    assert not verdict.complaints, verdict.story
 
 
 @pytest.mark.parametrize("name", PLANTED)

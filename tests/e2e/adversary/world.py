@@ -105,6 +105,8 @@ class World:
         for number in range(scenario.nodes):
             labels = {"chosen": self.name} if number < scenario.chosen else {}
             await self.add_node(labels | ({CONTROL_PLANE: ""} if number < scenario.control_plane else {}))
+        # A new node is tainted for a moment, and the pods are to be spread over all.
+        await self.until(lambda: not any(it["spec"].get("taints") for it in self.nodes.values()), "the nodes")
         agent = self._controller("agent", "DaemonSet", None, cpu="0", tolerations=[{"operator": "Exists"}])
         await self.call("POST", self.path("daemonsets"), agent)
         for it in scenario.workloads:
