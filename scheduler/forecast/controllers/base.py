@@ -34,6 +34,7 @@ class Controller:
         self.is_changed = self.may_roll or self.replicas != self.had_replicas
         self._is_template_known = self._last_stored() is not None
         self.refusal = ""  # Of the last pod that it could not create.
+        self.assumes_rollback = False  # Its older pods look like the applied template, which is all that it can tell.
         self.adopt()
         self._missing_before = 0 if self.may_roll else self.missing
         if self.replicas > self.had_replicas:
@@ -120,6 +121,9 @@ class Controller:
             yield Harm(HarmKind.STALLED_ROLLOUT, self.key, f"the rollout stalls and {pods}: {self._holdup()}")
 
     def unchecked(self) -> Iterator[Unchecked]:
+        if self.assumes_rollback:
+            message = f"whether {self.key} rolls back: its older pods look like the new template, and are taken to stay"
+            yield Unchecked("template", f"{self.key.namespace}/{self.key}", message)
         if self.applied and not (self.has_new_template or self._is_template_known):
             message = f"whether {self.key} rolls out: its stored template is unknown, and its pods look the same"
             yield Unchecked("template", f"{self.key.namespace}/{self.key}", message)

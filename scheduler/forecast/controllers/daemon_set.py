@@ -173,8 +173,8 @@ class DaemonSetController(Controller):
         older = [pod for pod in self.pods.values() if generation and pod.labels.get(_GENERATION) != generation]
         if not self.has_new_template:
             return {pod.uid for pod in older}
-        is_rollback = self.applied is not None and is_made_from(older, self.applied)
-        return self.pods.keys() - {pod.uid for pod in older if is_rollback}
+        self.assumes_rollback = bool(older and self.applied and is_made_from(older, self.applied))
+        return self.pods.keys() - {pod.uid for pod in older if self.assumes_rollback}
 
     def _is_called_for(self, name: str) -> bool:
         """Whether it is the change that makes this node lack a pod."""

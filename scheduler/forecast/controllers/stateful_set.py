@@ -1,11 +1,9 @@
 """StatefulSets: each pod keeps its name and claims, and they come, go and are updated in order."""
 
 from bisect import bisect_left
-from collections.abc import Iterator
 from itertools import chain, count, islice
 
 from scheduler.forecast.controllers.base import Controller
-from scheduler.forecast.result import Unchecked
 from scheduler.model.pod import Pod
 from scheduler.workloads.fields import MAX_UNAVAILABLE_SINCE, scaled
 from scheduler.workloads.owners import is_ready
@@ -29,6 +27,7 @@ class StatefulSetController(Controller):
         self._update_revision = status.update_revision or revisions[-1]
         if self.applied and self.has_new_template:
             self._update_revision = self._revision_of(self.applied)
+            self.assumes_rollback = bool(self.pods) and self._update_revision == self._current_revision
         elif self.key in self.api.index.scales:  # An earlier change has left the status behind.
             self._current_revision, self._update_revision = revisions[0], revisions[-1]
         self._templates: dict[str, PodTemplate | None] = {}  # By revision.
@@ -121,14 +120,6 @@ class StatefulSetController(Controller):
         if self._is_ordered and not self.awaited and (first := self._by_ordinal.get(self._unavailable[0])):
             return f"a StatefulSet with OrderedReady creates no later pod until {first.name} is Ready"
         return super().why_missing()
-
-    def unchecked(self) -> Iterator[Unchecked]:
-        yield from super().unchecked()
-        if self.has_new_template and self._update_revision == self._current_revision and self.pods:
-            message = (
-                f"whether {self.key} rolls back: its older pods look like the new template, so they are taken to stay"
-            )
-            yield Unchecked("template", f"{self.key.namespace}/{self.key}", message)
 
     def _revision_of(self, applied: Workload) -> str:
         """In mid-rollout, a template that would make the older pods is taken to be a rollback to their revision."""

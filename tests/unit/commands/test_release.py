@@ -359,3 +359,10 @@ def test_a_budget_with_no_limit_is_a_harm_even_while_its_pods_are_pending(plan):
     state = [*NODES, *running(applied(web(cpu="99")), "", "")]
     assert plan(state, budget("web"))["harms"] == {"blockingBudgets": 1}
     assert plan(NODES, web(), budget("web", maxUnavailable=1))["harms"] == {}
+
+
+def test_another_managers_apply_of_some_fields_does_not_make_a_client_side_apply_conflict(plan):
+    ours = budget("web", maxUnavailable=1, unhealthyPodEvictionPolicy="AlwaysAllow")
+    edited = applied(ours, ours | {"spec": ours["spec"] | {"maxUnavailable": 2}})
+    theirs = ("other", "Apply", {key: edited["spec"][key] for key in ("selector", "maxUnavailable")})
+    assert plan([*state_of(applied(web())), stored(managed(edited, theirs))], ours)["harms"] == {}
