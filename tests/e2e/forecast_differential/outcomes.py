@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, fields
 from kubernetes.utils import parse_quantity
 
 from tests.e2e.forecast_differential import objects as o
-from tests.e2e.forecast_differential.settling import SERVED
+from tests.e2e.forecast_differential.settling import SERVED, has_failed_to_sync
 
 # Kinds of harm that are compared one by one. The others show in the counts and in the verdict.
 NAMED_HARMS = {
@@ -119,6 +119,7 @@ class Before:
             if it["kind"] in ("Deployment", "StatefulSet") and "replicas" not in it["spec"]
         }
         rolled = {o.name(it) for kind in o.WORKLOADS for it in changed[kind] if self._is_changed(it, *_ROLLOUT_FIELDS)}
+        rolled -= {o.name(it) for it in changed["Deployment"] if it["spec"].get("paused")}
         placed = {o.uid(pod) for pod in self.pods.values() if o.node_of(pod)}
         budgets = live.all("PodDisruptionBudget")
         daemon_sets = [(item["status"], self.daemon_sets.get(o.name(item), {})) for item in live.all("DaemonSet")]
@@ -208,6 +209,8 @@ def _never_evicts(live, budget):
     """Even with all its workloads' pods Ready."""
     apps = {o.app(pod) for pod in live.all("Pod") if o.covers(budget, pod) and o.owner(pod)[0] != "DaemonSet"}
     status, least = budget["status"], budget["spec"].get("minAvailable")
+    if has_failed_to_sync(budget):
+        return bool(apps)
     if isinstance(least, int):
         sizes = {o.name(it): o.replicas(it) for it in live.all(*o.WORKLOADS)}
         return 0 < sum(sizes.get(app, 1) for app in apps) <= least

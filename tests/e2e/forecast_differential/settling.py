@@ -26,6 +26,8 @@ def unfinished_work(live):
     yield from _volumes_in_motion(live, pods)
     for budget in live.all("PodDisruptionBudget"):
         healthy, status = sum(o.is_ready(pod) for pod in pods if o.covers(budget, pod)), budget["status"]
+        if has_failed_to_sync(budget):
+            continue
         if not _is_observed(budget) or status["currentHealthy"] != healthy or status.get("disruptedPods"):
             if status.get("currentHealthy") != healthy:  # A pod's change wakes only the first of its budgets.
                 live.wake(budget)
@@ -55,6 +57,11 @@ def unfinished_work(live):
         elif lacks_pods(controller, own + awaited) and live.admits(controller):
             live.wake(controller)
             yield f"a pod of {controller['kind']} {o.name(controller)}"
+
+
+def has_failed_to_sync(budget):
+    """As one with a share does if it selects a Job's pods. It then allows no eviction."""
+    return any(it["reason"] == "SyncFailed" for it in budget["status"].get("conditions", ()))
 
 
 def lacks_pods(controller, own):
