@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from scheduler.manifests.defaults import Document
+from scheduler.manifests.defaults import Document, containers_of, value_at
 from scheduler.model.version import MinorVersion
 
 # By what holds it and its name: the last release that is known to drop it.
@@ -24,6 +24,9 @@ def drop_gated_fields(kind: str, manifest: Document, stored: Document, version: 
     ]
     for holder, name in found:
         del holder[name]
+    for _, container in containers_of(value_at(manifest, "spec.template.spec") or {}) if found else ():
+        if any(holder is container.get("lifecycle") and not holder for holder, _ in found):
+            del container["lifecycle"]  # The server takes it away if nothing else is in it.
     return sorted({name for _, name in found})
 
 

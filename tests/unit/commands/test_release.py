@@ -366,3 +366,10 @@ def test_another_managers_apply_of_some_fields_does_not_make_a_client_side_apply
     edited = applied(ours, ours | {"spec": ours["spec"] | {"maxUnavailable": 2}})
     theirs = ("other", "Apply", {key: edited["spec"][key] for key in ("selector", "maxUnavailable")})
     assert plan([*state_of(applied(web())), stored(managed(edited, theirs))], ours)["harms"] == {}
+
+
+def test_a_dropped_stop_signal_leaves_no_empty_lifecycle(plan):
+    new = web()
+    new["spec"]["template"]["spec"]["containers"][0]["lifecycle"] = {"stopSignal": "SIGUSR1"}
+    found = plan(state_of(applied(web())), new)
+    assert (kinds(found["findings"]), found["superseded"]) == (["droppedField"], [])
