@@ -19,7 +19,7 @@ from tests.e2e.forecast_differential.random_cluster import GANG, RandomCluster
 from tests.e2e.support import build, storage
 from tests.e2e.support.waiting import eventually
 
-SCALED = {"NOTICED_AFTER": 4, "TAINT_INTERVAL": 0.5, "SLOW_TAINT_INTERVAL": 1, "LARGE_ZONE": 6}
+SCALED = {"NOTICED_AFTER": 4, "TAINT_INTERVAL": 2, "SLOW_TAINT_INTERVAL": 3, "LARGE_ZONE": 6}
 _LEASES = "/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases"
 _IGNORED = {"metadata": {"annotations": {kubelet.ANNOTATION: kubelet.IGNORE}}}
 
@@ -71,7 +71,7 @@ def take_down(live, names):
 
     eventually(lambda: taints("NoSchedule") == len(names), "the nodes to be missed")
     # Nothing tells that no further taint will come, but a long silence.
-    eventually(lambda: taints("NoExecute") == len(names) or time.monotonic() - live.changed_at["Node"] > 3)
+    eventually(lambda: taints("NoExecute") == len(names) or time.monotonic() - live.changed_at["Node"] > 6, timeout=60)
     return stopped
 
 
