@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, fields
 from kubernetes.utils import parse_quantity
 
 from tests.e2e.forecast_differential import objects as o
+from tests.e2e.forecast_differential.random_cluster import GANG
 from tests.e2e.forecast_differential.settling import SERVED, has_failed_to_sync
 
 # Kinds of harm that are compared one by one. The others show in the counts and in the verdict.
@@ -145,6 +146,7 @@ class Before:
             "preempted": sum(reasons[o.uid(pod)] == "PreemptionByScheduler" for pod in disrupted),
             "lost": sum(not o.owner(pod)[0] for pod in disrupted),
             "emptyDirLost": sum("emptyDir" in volume for pod in disrupted for volume in pod["spec"].get("volumes", [])),
+            "brokenGangs": any(map(self._breaks_its_gang, disrupted)),
             "refused": change.refusal,
             "droppedReplicas": any(
                 o.name(item) in resized and min(live.sizes[uid]) == 1 < o.replicas(item)
@@ -170,6 +172,10 @@ class Before:
                 if self._is_changed(item, "template")
             ),
         }
+
+    def _breaks_its_gang(self, pod):
+        placed = sum(o.app(it) == o.app(pod) and bool(o.node_of(it)) for it in self.pods.values())
+        return 1 < placed == int(pod["metadata"]["labels"].get(f"{GANG}/min-available", 0))
 
     def _has_fallen_below(self, live, budget):
         """By what a workload's own controller has done."""

@@ -129,9 +129,14 @@ def test_the_outage_is_as_foreseen(live, seed, tally):
     # The stand-in kubelet starts a pod whose volume is not attached, so a rollout of those would go wrong.
     cluster.workloads = [it for it in cluster.workloads if "persistentVolumeClaim" not in json.dumps(it)]
     if any(it["kind"] in ("Deployment", "StatefulSet") for it in cluster.workloads):
-        change = cluster.rng.choice([changes.release, changes.release, changes.scale, changes.dedication])(
-            live, cluster
-        )
+        kind = cluster.rng.choice([changes.release, changes.release, changes.scale, changes.dedication])
+        # Nor does it fail an evicted pod, which such a Job would wait for.
+        if kind is changes.dedication and any(it["spec"]["podReplacementPolicy"] == "Failed" for it in live.all("Job")):
+            kind = changes.release
+        for daemon_set in live.all("DaemonSet"):  # A NoSchedule taint alone does not bring its status up to date.
+            live.wake(daemon_set)
+        live.settle()
+        change = kind(live, cluster)
         live.pod_history.clear()
         plan, differences = judge(live, change)
         print(change.title, json.dumps(change.manifests), live.picture(), json.dumps(plan), sep="\n")
