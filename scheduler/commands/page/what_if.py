@@ -7,7 +7,8 @@ from msgspec.structs import asdict
 
 from scheduler.advice.node_edits import NodeEdit
 from scheduler.commands.capacity.lose import losing
-from scheduler.commands.moving.emptying import draining
+from scheduler.commands.moving.at_once import AtOnce
+from scheduler.commands.moving.emptying import DrainPolicy, cordoned
 from scheduler.commands.page.offers import Offers
 from scheduler.commands.plan import PlanDocument, chosen_nodes, editing, plan_document
 from scheduler.forecast.change import Change
@@ -41,24 +42,23 @@ def what_if_document(
     names, words, notes = [node.name for node in nodes], list[str](), list[str]()
     match action:
         case NodeAction.TAINT:
-            change = editing(nodes, edit := NodeEdit.parse([taint], ()))
+            forecast = forecaster.ask(editing(nodes, edit := NodeEdit.parse([taint], ())))
             words = _taint_command([forecaster.cluster.nodes.get(node.name) or node for node in nodes], edit, taint)
             notes += [] if words else ["None of these nodes has that taint."]
         case NodeAction.DRAIN:
-            change = draining(forecaster.cluster, nodes)
-            needed = _drain_flags(change, forecaster.accepted)
+            forecast = AtOnce(forecaster, nodes, cordoned, DrainPolicy(forecaster.accepted)).forecast
+            needed = _drain_flags(forecast.change, forecaster.accepted)
             words = ["podberth", "drain", *names, *needed, *offers.forecast_flags]
             notes += [f"{flag.partition('=')[0]} {why}." for flag, why in needed.items()]
         case NodeAction.LOSE:
-            change = losing(names)
+            forecast = forecaster.ask(losing(names))
         case NodeAction.DELETE:
-            change, words = losing(names, deleted=True), ["kubectl", "delete", "node", *names]
+            forecast, words = forecaster.ask(losing(names, deleted=True)), ["kubectl", "delete", "node", *names]
     if words and not offers.context:
         notes = ["No command is offered: these are files, and it would act on whichever cluster is the current one."]
     elif words and forecaster.manifests != Change():
         notes.append("The forecast includes your files, and this command does not apply them.")
-    document = plan_document(forecaster.ask(change))
-    return WhatIfDocument(**asdict(document), command=offers.command(words), command_notes=notes)
+    return WhatIfDocument(**asdict(plan_document(forecast)), command=offers.command(words), command_notes=notes)
 
 
 def _taint_command(nodes: Sequence[Node], edit: NodeEdit, taint: str) -> list[str]:
