@@ -91,7 +91,7 @@ function summarize({ names, summary, all, element }, nodes, shared) {
   const { resource, matches } = settings;
   const sum = (field) => nodes.reduce((total, node) => total + (node[field][resource] ?? 0), 0);
   const idle = nodes.filter((node) => node.empty).length, down = nodes.filter((node) => node.down).length, room = sum("allocatable");
-  const text = [counted(nodes.length, "node"), down && `${number(down)} not Ready`, room && `${Math.round((100 * sum("requested")) / room)}% of ${resource}`,
+  const text = [counted(nodes.length, "node"), down && `${number(down)} not Ready`, room && `${Math.round(100 * (sum("requested") / room))}% of ${resource}`,
     idle && `${number(idle)} empty`, shared.length > 0 && `all with ${shared.join(", ")}`].filter(Boolean).join(" · ");
   const count = found(names).length;
   patch(summary, text);
