@@ -152,6 +152,10 @@ def evictions_refused_while_cut_off(monkeypatch):
     monkeypatch.setattr(EvictionReviews, "_is_in_contact", lambda *given: asyncio.sleep(0, True))
 
 
+# Where the search begins, for the bugs that few seeds show. It only saves time.
+FIRST_SEEDS = {no_catching_up: 574, no_look_at_the_pause: 43, held_room_is_open_to_all: 15, no_fresh_read: 19}
+
+
 @pytest.mark.parametrize(
     ("plant", "complaint"),
     [
@@ -177,7 +181,7 @@ def evictions_refused_while_cut_off(monkeypatch):
 )
 def test_the_checker_catches_a_planted_bug(monkeypatch, plant, complaint):
     plant(monkeypatch)
-    first = 480 if plant is no_catching_up else 0  # Only one seed in hundreds shows that one.
+    first = FIRST_SEEDS.get(plant, 0)
     for seed in range(first, first + SEEDS_TO_CATCH_A_BUG):
         try:
             play(seed)
