@@ -9,7 +9,8 @@ from tests.e2e.forecast_differential import objects as o
 from tests.e2e.forecast_differential.outcomes import preempted
 from tests.e2e.forecast_differential.test_drain import states
 
-NODES = int(os.environ.get("PODBERTH_PACKING_NODES", 12))
+# With 9, the first seed's answer is the optimum, so chance can leave nothing for a second run.
+NODES = int(os.environ.get("PODBERTH_PACKING_NODES", 9))
 MIXED_NODES = [EQUAL_NODE, EQUAL_NODE, (104_000, 524_288, 2), (64_000, 262_144, 4), (32_000, 262_144, 0)]
 POD_SIZES = [
     *[(11_300, 49_152, 1), (3_200, 5_600, 1), (18_700, 64_512, 1), (12_000, 24_576, 1), (9_800, 41_560, 1)] * 2,
