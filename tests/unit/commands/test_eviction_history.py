@@ -115,7 +115,8 @@ CASES = {
 
 
 def history(command, manifests):
-    return json.loads(command("evictions", "--since=10m", "-o", "json", files=[manifests]).stdout)["history"]
+    since = (datetime.now(UTC) - NOW).seconds + 600  # The cases were dated when the tests were collected.
+    return json.loads(command("evictions", f"--since={since}s", "-o", "json", files=[manifests]).stdout)["history"]
 
 
 @pytest.mark.parametrize(("manifests", "expected"), CASES.values(), ids=list(CASES))

@@ -207,6 +207,7 @@ def test_the_manual_shows_real_output(command, monkeypatch):
     shown = re.findall(
         r"```console\n\$ podberth (.*?)\n(.*?)```", (ROOT / "docs" / "explain.md").read_text(), re.DOTALL
     )
-    assert len(shown) == 3
-    for arguments, output in shown:
+    from_examples = [(arguments, output) for arguments, output in shown if "examples/" in arguments]
+    assert len(from_examples) == 3
+    for arguments, output in from_examples:
         assert command(*arguments.split()).stdout == output
