@@ -50,6 +50,7 @@ class Reservation:
     waiter: Waiter
     nodes: Collection[Node]  # As they were when they were chosen.
     pods_on: Mapping[str, Sequence[Pod]]  # The waiter's, by node name.
+    nominees_on: Mapping[str, Sequence[Pod]]  # Other waiting pods, to which the waiter must leave their room.
     to_go: Mapping[str, float]  # By UID, each with its latest end. Minus infinity if the waiter will preempt it.
     in_the_way: Sequence[Pod]  # Those of them that must end by themselves.
     devices: Mapping[DeviceGroup, int]  # All that its pods could be given.
@@ -71,7 +72,8 @@ class Reservation:
 
         def outline(it: Reservation) -> object:
             shapes = {name: [pod.shape for pod in pods] for name, pods in it.pods_on.items()}
-            return shapes, it.to_go.keys(), it.devices
+            nominees = {name: {pod.uid for pod in pods} for name, pods in it.nominees_on.items()}
+            return shapes, nominees, it.to_go.keys(), it.devices
 
         return other is not None and outline(self) == outline(other)
 
@@ -190,15 +192,17 @@ class Reservations:
         return rows
 
     def _spare(self, resource: str) -> Ints:
-        """What each held node will have left, once the pods in the way have gone and the waiter has come."""
+        """What each held node will have left, once the pods in the way have gone, and waiter and nominees have come."""
         nodes, usage = self._cluster.nodes, self._cluster.usage
 
         def on(row: int) -> int:
             node = nodes.nodes[row]
             if node is None or (held := self._on.get(node.name)) is None or resource not in node.allocatable:
                 return MAX_QUANTITY
-            going = [pod for uid, pod in usage.load(row).pods.items() if uid in held.to_go]
-            spare = usage.free(row, resource) + requested(going, resource)
+            present = usage.load(row).pods
+            going = [pod for uid, pod in present.items() if uid in held.to_go]
+            coming = [pod for pod in held.nominees_on[node.name] if pod.uid not in present]
+            spare = usage.free(row, resource) + requested(going, resource) - requested(coming, resource)
             theirs = requested(held.pods_on[node.name], resource)
             return max(min(spare - theirs, MAX_QUANTITY), 0) if theirs else MAX_QUANTITY
 

@@ -212,9 +212,10 @@ class Planner:
         in_the_way = [cluster.placed[uid] for uid, end in to_go.items() if end > -math.inf]
         preempts = all(state.is_allowed_to_preempt(it) and it.shape.priority == waiter.priority for it in waiter.pods)
         scope = state.schedulers.own_scope if preempts else None
-        return Reservation(
-            waiter, {it.node.name: it.node for it in assignments}.values(), pods_on, to_go, in_the_way, devices, scope
-        )
+        with state.nominations.suspended(waiter.pods):
+            nominees_on = {name: state.nominations.ahead_of(pods[0], name) for name, pods in pods_on.items()}
+        nodes = {it.node.name: it.node for it in assignments}.values()
+        return Reservation(waiter, nodes, pods_on, nominees_on, to_go, in_the_way, devices, scope)
 
 
 def _in_all(delays: list[Delay]) -> Delay:

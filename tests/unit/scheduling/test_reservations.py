@@ -102,6 +102,14 @@ def test_only_the_room_that_the_waiter_needs_is_held():
     assert stage.put(small("one"), small("two")).run().booked == {"one": "a"}
 
 
+@pytest.mark.parametrize(("priority", "booked"), [(0, {}), (-1, {"small": "a"})])
+def test_what_is_left_over_is_first_a_nominee_s(priority, booked):
+    nominee = build.pod("nominee", cpu="1", schedulerName="other", priority=priority)
+    nominee["status"] = {"nominatedNodeName": "a"}
+    stage = waited(*nodes("a", cpu="8"), job("old", "a", "5"), nominee, build.pod("large", cpu="7"))
+    assert stage.put(small()).run().booked == booked
+
+
 def test_a_pod_of_higher_priority_or_an_older_one_takes_the_room():
     older = build.pod("older", cpu="1", affinity=build.near("friend"))
     stage = Stage(*nodes("a"), job("old", "a", "1"), older).run(1).put(build.pod("large", cpu="4")).run().run(AFTER)
