@@ -11,8 +11,8 @@ from scheduler.commands.moving.pools import Pools
 from scheduler.commands.moving.slots import is_leaving
 from scheduler.commands.moving.steps import in_steps
 from scheduler.commands.rebalance.movable import Movable
+from scheduler.commands.rebalance.move_search import Merit, MoveSearch, Room, merit, merit_of
 from scheduler.commands.rebalance.moves import Move
-from scheduler.commands.rebalance.room_search import Merit, Room, RoomSearch, merit, merit_of
 from scheduler.commands.rebalance.waiting import Waiting, lacking_room
 from scheduler.forecast.change import Change
 from scheduler.forecast.forecaster import Forecaster
@@ -65,7 +65,7 @@ class RoundPlanner:
         rows = np.logical_or.reduce(list({id(it): it for one in waiting for it in one.nodes}.values())).nonzero()[0]
         pods = by_name(pod for row in rows.tolist() for pod in cluster.pods_on(cluster.nodes[row].name))
         pods = [pod for pod in pods if not (pod.terminating or self._why_stays(pod))]
-        self._search = RoomSearch(forecaster, self._pools, waiting, pods, movable.is_only_pod)
+        self._search = MoveSearch(forecaster, self._pools, waiting, pods, movable.is_only_pod)
 
     def run(self) -> Round | None:
         """Each proposal is cut down until it holds, and the next one learns from that."""

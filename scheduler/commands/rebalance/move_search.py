@@ -62,7 +62,7 @@ class _Choice(NamedTuple):
     sums: _Sums
 
 
-class RoomSearch:
+class MoveSearch:
     """Pods go by their number in `movable`."""
 
     def __init__(
