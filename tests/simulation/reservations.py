@@ -3,7 +3,7 @@
 from collections import defaultdict
 from typing import NamedTuple
 
-from tests.simulation import objects, rules
+from tests.simulation import objects, on_call, rules
 from tests.simulation.broken import hold
 from tests.simulation.objects import (
     GANG,
@@ -22,6 +22,7 @@ from tests.simulation.objects import (
 
 LONGEST_JOB = 5.0
 STARTS_WITHIN = 150.0  # Those ahead of it get their turns first, and a new leader may have to take over.
+RESUMED_AFTER = 30.0  # A job that has chosen its victims waits for the end of a pause.
 _ANYWHERE = [objects.toleration(key) for key in ("drain", "spot", NOT_READY, UNREACHABLE)]
 
 
@@ -93,6 +94,8 @@ class Contest:
                 world.note(f"{leaders[0].name} is restarted")
                 leaders[0].service.stop()
                 leaders[0].task.add_done_callback(lambda task: world.loop.outside(0.1, world.start))
+            if waited > RESUMED_AFTER and on_call.is_holding(store):
+                on_call.resume(store)
             self._feed()
             world.run(0.25)
 
