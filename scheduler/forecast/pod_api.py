@@ -183,6 +183,7 @@ class PodApi:
         for claim in self.cluster.state_of(VolumeState).catalog.claims_of(pod) if pod.claims else ():
             if claim.controller_uid == pod.uid:
                 self.quotas.count(claim, -1)
+                self._scheduler.detach([claim], pod.node_name)
                 self._scheduler.remove(claim)
         self.placements.pop(pod.uid, None)
         self._update(key, pod, None)

@@ -16,10 +16,12 @@ from scheduler.model.gang import GangKey
 from scheduler.model.kinds import Record
 from scheduler.model.node import Node
 from scheduler.model.pod import Pod
+from scheduler.model.storage import VolumeClaim
 from scheduler.placement.cycle import EXPENDABLE_NOTE, Cycle
 from scheduler.placement.outcomes import Booking, GangBooking, Rejection
 from scheduler.placement.preemption.gang_losses import BrokenGang
 from scheduler.placement.queue import Diagnosis, QueuedPod
+from scheduler.placement.rules.volumes.state import VolumeState
 from scheduler.placement.scheduler import Scheduler
 from scheduler.placement.schedulers import Schedulers
 from scheduler.workloads.owners import by_name
@@ -101,9 +103,18 @@ class InstantScheduler:
     def remove(self, record: Record) -> None:
         if isinstance(record, Pod) and record.node_name:
             self._opened.add(record.node_name)
+            if record.claims:
+                self.detach(self.cluster.state_of(VolumeState).catalog.claims_of(record), record.node_name)
         elif isinstance(record, Node):
             self._scheduler.reviews.note_node(record.name)
         self._scheduler.remove(record, self._now)
+
+    def detach(self, claims: Iterable[VolumeClaim], node_name: str) -> None:
+        """As the attach/detach controller does. If another pod there mounts one, it still counts against the limit."""
+        volumes = {claim.volume_name for claim in claims}
+        for attachment in self.cluster.state_of(VolumeState).catalog.attachments(node_name):
+            if attachment.volume_name in volumes:
+                self.remove(attachment)
 
     def run(self) -> Iterator[Bound | Preempted]:
         """Until nothing more can be placed. The caller may `put` and `remove` between two results, or stop."""

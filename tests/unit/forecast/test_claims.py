@@ -47,6 +47,14 @@ def test_new_volumes_count_against_the_attach_limit(forecast, mode):
     assert tally(forecast(nodes(1) + state, db(3)).harms) == {"pending": 1}
 
 
+@pytest.mark.parametrize(("attached", "harms"), [(["v"], {}), (["v", "unused"], {"pending": 1})])
+def test_a_volume_is_detached_once_its_pod_has_gone(forecast, attached, harms):
+    app = workload("Deployment", "app", 1, spec={"strategy": {"type": "Recreate"}}, volumes=storage.mounts("d"))
+    state = [*nodes(1), *SHARED, storage.volume("unused", "disk"), storage.csi_node("n1", {storage.DRIVER: 1})]
+    state += [*running(app, "n1"), *(storage.attachment(name, "n1") for name in attached)]
+    assert tally(forecast(state, with_image(app, "new")).harms) == harms
+
+
 @pytest.mark.parametrize("kind", ["Pod", "Deployment"])
 def test_an_ephemeral_claim_is_made_for_its_pod(forecast, kind):
     volumes = [{"name": "scratch", "ephemeral": {"volumeClaimTemplate": {"spec": claim_template("disk")["spec"]}}}]
