@@ -26,6 +26,8 @@ from scheduler.placement.scheduler import Scheduler
 from scheduler.placement.schedulers import Schedulers
 from scheduler.workloads.owners import by_name
 
+_BEFORE_THE_RUN = 2**40  # Taken off a pod's time of creation, to queue it ahead of the run's own pods.
+
 
 class Bound(NamedTuple):
     pod: Pod  # As the table now has it.
@@ -116,6 +118,13 @@ class InstantScheduler:
             if attachment.volume_name in volumes:
                 self.remove(attachment)
 
+    def shuffle_waiting(self) -> None:
+        """Time passes. kube-scheduler queues failed pods by their last tries, which nobody can foresee."""
+        if self._rng:
+            for queued in self._scheduler.queue.waiting():
+                if not self._scheduler.state.schedulers.serves(queued.pod):
+                    queued.order = False, -self._rng.randrange(1, 2 * _BEFORE_THE_RUN)
+
     def run(self) -> Iterator[Bound | Preempted]:
         """Until nothing more can be placed. The caller may `put` and `remove` between two results, or stop."""
         scheduler = self._scheduler
@@ -153,10 +162,10 @@ class InstantScheduler:
         """They go ahead of the run's own pods, the oldest first."""
         pods, queue = self._unbound(uids), self._scheduler.queue
         queued = [pod for pod in pods if self._scheduler.is_ours_to_place(pod) and pod.uid not in queue]
-        ages = {pod.uid: int(pod.created.timestamp()) - 2**40 if pod.created else -1 for pod in queued}
+        ages = {pod.uid: int(pod.created.timestamp()) - _BEFORE_THE_RUN if pod.created else -1 for pod in queued}
         if self._rng and len(names := sorted({pod.shape.scheduler_name for pod in queued})) > 1:
             first = self._rng.choice(names)  # Each scheduler has a queue of its own, and either may be quicker.
-            ages |= {pod.uid: ages[pod.uid] - 2**40 for pod in queued if pod.shape.scheduler_name == first}
+            ages |= {pod.uid: ages[pod.uid] - _BEFORE_THE_RUN for pod in queued if pod.shape.scheduler_name == first}
         for pod in sorted(queued, key=lambda pod: ages[pod.uid]):
             queue.readmit(QueuedPod(pod, (False, ages[pod.uid]), 0))
         self.woken += len(pods)

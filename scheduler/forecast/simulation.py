@@ -283,6 +283,7 @@ class Simulation:
     def _wait_until(self, seconds: float) -> None:
         self._recount_quotas(seconds)
         self.api.seconds = max(self.api.seconds, seconds)
+        self.scheduler.shuffle_waiting()
 
     def _recount_quotas(self, until: float) -> None:
         recounts = self.api.recounts

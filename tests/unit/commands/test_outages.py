@@ -238,3 +238,13 @@ def test_a_change_must_leave_room_for_the_pods_that_are_yet_to_leave_a_down_node
     assert answer(command("capacity", "replicas", "deploy/api", "-o", "json", files=[state]))["more"] == 3
     monkeypatch.setattr(due_evictions, "MAX_PLAYED", -1)
     assert [it["kind"] for it in plan(4)["unchecked"]] == ["downNodes"]
+
+
+@pytest.mark.parametrize(("scheduler", "is_open"), [("default-scheduler", True), ("podberth", False)])
+def test_chance_decides_which_waiting_pod_kube_scheduler_gives_late_room(lose, monkeypatch, scheduler, is_open):
+    monkeypatch.setattr(chance, "MAX_REPLAYS", 40)
+    old, web = (app("Deployment", name, 1, 0, schedulerName=scheduler) for name in ("old", "web"))
+    job = app("Job", "job", seconds=60, spec={"parallelism": 2, "backoffLimit": 0}, **AT_ONCE)
+    state = [build.node("n1", cpu="2"), build.node("n2", cpu="1"), *running(old, ""), *running(web, "n1")]
+    found = lose([*state, *running(job, "n1", "n2")])
+    assert (found["harms"]["pending"], "pending" in [it.get("harm") for it in found["chance"]]) == (1, is_open)
