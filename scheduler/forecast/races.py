@@ -1,8 +1,11 @@
 """Who acts first in one run of a forecast."""
 
+from collections import defaultdict
 from collections.abc import Iterable
 from random import Random
 from typing import TypeVar
+
+from scheduler.model.pod import Pod
 
 _Item = TypeVar("_Item")
 
@@ -31,6 +34,15 @@ class Races:
             count = self._rng.randint(1, max(count // 2, 1))
         items[:] = listed[count:]
         return listed[:count]
+
+    def perhaps_by_node(self, pods: list[Pod]) -> list[list[Pod]]:
+        """All at once or, in a race, one node's before the next's: nodes are tainted one by one."""
+        if not self.is_race():
+            return [pods]
+        on: defaultdict[str, list[Pod]] = defaultdict(list)
+        for pod in pods:
+            on[pod.node_name].append(pod)
+        return self.shuffled(on.values())
 
     def is_race(self) -> bool:
         return self._rng is not None and self._rng.random() < self._likelihood

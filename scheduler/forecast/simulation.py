@@ -122,8 +122,9 @@ class Simulation:
         for _, group in groupby((it for it in leaving if it.seconds), key=outage.turn):
             impacts = list(group)
             self._wait_until(max(impact.seconds or 0 for impact in impacts))
-            self._due = [impact.pod for impact in impacts]
-            self._settle()
+            for pods in self._races.perhaps_by_node([impact.pod for impact in impacts]):
+                self._due = pods
+                self._settle()
         self._recount_quotas(math.inf)
         if self.cluster.terminating and self._is_anything_held_up():
             self.api.expect_terminations()

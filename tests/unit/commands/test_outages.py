@@ -248,3 +248,14 @@ def test_chance_decides_which_waiting_pod_kube_scheduler_gives_late_room(lose, m
     state = [build.node("n1", cpu="2"), build.node("n2", cpu="1"), *running(old, ""), *running(web, "n1")]
     found = lose([*state, *running(job, "n1", "n2")])
     assert (found["harms"]["pending"], "pending" in [it.get("harm") for it in found["chance"]]) == (1, is_open)
+
+
+def test_a_spread_may_let_a_pod_preempt_between_one_node_s_evictions_and_the_next_s(lose, monkeypatch):
+    monkeypatch.setattr(chance, "MAX_REPLAYS", 40)
+    web = app("Deployment", "web", 12, priority=9, topologySpreadConstraints=spread("web"))
+    low = app("Deployment", "low", 1)
+    zones = {"n1": "a", "n2": "b", "n3": "a", "n4": "c"}
+    state = [build.node(name, cpu="4", labels={ZONE: zone}) for name, zone in zones.items()]
+    state += [*running(web, *["n1", "n2", "n4"] * 4), *running(low, "n3")]
+    found = lose(state, "-l", f"{build.HOSTNAME} in (n1,n2,n4)")
+    assert "preempted" in [*found["harms"], *(it.get("harm") for it in found["chance"])]
