@@ -67,6 +67,7 @@ class BindingReviews:
             with contextlib.suppress(KubeError):
                 path = f"/api/v1/namespaces/{quote(namespace, '')}/pods/{quote(named.name, '')}"
                 pod = await self._context.read(POD, path, READ_SECONDS)
+            pod = pod or self._context.cluster.unbound.get(named.uid)  # The watch may have been quicker than the read.
         if pod is None or named.uid not in ("", pod.uid) or self._scheduler.state.schedulers.serves(pod):
             return None
         return self._still_waiting(pod)

@@ -55,6 +55,18 @@ def test_a_booking_ends_only_if_its_binding_was_not_stored(world, is_stored):
     assert bool(world.hosts()["ours"]) != is_stored
 
 
+def test_a_pod_that_the_watch_brings_while_its_read_hangs_is_judged(world):
+    world.store.create("pods", pod("ours", 4))
+    world.run(1)
+    link, verdicts = world.replicas[0].link, []
+    link.lag["pods"] = 0.3
+    link.fate = lambda call: Fate.LANDS_LATE if call.name == "theirs" else Fate.FINE
+    link.lateness = lambda: 5
+    world.admission.ask(binding_of(world, "theirs"), verdicts.append)
+    world.run(1.5)
+    assert verdicts == [False]
+
+
 def test_a_binding_that_was_not_reviewed_ends_the_trust_for_a_while(world):
     probe = world.replicas[0].service.probe
     assert probe.is_called
