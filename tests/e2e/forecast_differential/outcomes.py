@@ -146,6 +146,9 @@ class Before:
             "preempted": sum(reasons[o.uid(pod)] == "PreemptionByScheduler" for pod in disrupted),
             "lost": sum(not o.owner(pod)[0] for pod in disrupted),
             "emptyDirLost": sum("emptyDir" in volume for pod in disrupted for volume in pod["spec"].get("volumes", [])),
+            "stuckTerminating": any(
+                o.uid(pod) in live.stuck and reasons[o.uid(pod)] == "EvictionByEvictionAPI" for pod in disrupted
+            ),
             "brokenGangs": any(map(self._breaks_its_gang, disrupted)),
             "refused": change.refusal,
             "droppedReplicas": any(
