@@ -69,8 +69,11 @@ class DaemonSetController(Controller):
 
     def reconcile(self) -> None:
         self._to_visit |= dict.fromkeys(sorted(self._refused))
+        superseded = len(self.api.superseded)
         while True:
             while self._to_visit:
+                if self.api.rng and len(self.api.superseded) > superseded:
+                    return  # It goes on once it has seen the old pod go. A waiting pod may take the room first.
                 names, self._to_visit = self._to_visit, {}
                 for name in names:
                     self._manage(name)

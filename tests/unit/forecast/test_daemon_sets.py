@@ -27,6 +27,14 @@ def test_an_added_node_gets_its_daemon_pod_before_a_waiting_pod(load, known):
     assert [(chance.harm, chance.least, chance.most) for chance in found.chance if chance.harm] == [("pending", 0, 1)]
 
 
+@pytest.mark.parametrize(("priority", "harm"), [(0, "pending"), (9, "preempted")])
+def test_a_waiting_pod_can_take_the_room_between_the_old_pod_and_the_new(forecast, priority, harm):
+    manifest, web = agent(cpu="1", priority=priority), workload("Deployment", "web", 4, cpu="1")
+    state = [*nodes(1), *running(manifest, "n1"), *running(web, "n1", "n1", "n1", "")]
+    found = forecast(state, with_image(manifest, "new"), replay=True)
+    assert tally(found.harms)[harm] == 1
+
+
 def test_a_label_brings_a_daemon_pod_and_its_removal_takes_it_away(forecast):
     manifest = agent(nodeSelector={"disk": "ssd"})
     assert [it.node for it in forecast(nodes(2) + running(manifest), label="disk=ssd").placements] == ["n1"]
