@@ -119,11 +119,11 @@ class InstantScheduler:
                 self.remove(attachment)
 
     def shuffle_waiting(self) -> None:
-        """Time passes. kube-scheduler queues failed pods by their last tries, which nobody can foresee."""
+        """Time passes, in which kube-scheduler tries its waiting pods again."""
         if self._rng:
             for queued in self._scheduler.queue.waiting():
                 if not self._scheduler.state.schedulers.serves(queued.pod):
-                    queued.order = False, -self._rng.randrange(1, 2 * _BEFORE_THE_RUN)
+                    queued.order = False, _last_try(self._rng)
 
     def run(self) -> Iterator[Bound | Preempted]:
         """Until nothing more can be placed. The caller may `put` and `remove` between two results, or stop."""
@@ -163,6 +163,9 @@ class InstantScheduler:
         pods, queue = self._unbound(uids), self._scheduler.queue
         queued = [pod for pod in pods if self._scheduler.is_ours_to_place(pod) and pod.uid not in queue]
         ages = {pod.uid: int(pod.created.timestamp()) - _BEFORE_THE_RUN if pod.created else -1 for pod in queued}
+        if self._rng:
+            serves = self._scheduler.state.schedulers.serves
+            ages |= {pod.uid: _last_try(self._rng) for pod in queued if not serves(pod)}
         if self._rng and len(names := sorted({pod.shape.scheduler_name for pod in queued})) > 1:
             first = self._rng.choice(names)  # Each scheduler has a queue of its own, and either may be quicker.
             ages |= {pod.uid: ages[pod.uid] - _BEFORE_THE_RUN for pod in queued if pod.shape.scheduler_name == first}
@@ -198,3 +201,8 @@ class InstantScheduler:
                 if not victim.terminating:
                     preempted.append(Preempted(victim, preemption.pod, preemption.broken_gangs))
         return preempted
+
+
+def _last_try(rng: Random) -> int:
+    """kube-scheduler queues failed pods by their last tries, which nobody can foresee."""
+    return -rng.randrange(1, _BEFORE_THE_RUN)
