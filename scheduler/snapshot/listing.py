@@ -1,14 +1,18 @@
 """Everything that a decision reads, listed once with the user's own credentials."""
 
 import asyncio
+import time
 from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
+
+from msgspec.structs import replace
 
 from scheduler.forecast.admission.webhooks import WEBHOOK_KINDS
 from scheduler.kube.api import Api, KubeError, Refused
 from scheduler.kube.listing import list_batches
 from scheduler.model.kinds import BUDGET, KINDS, NAMESPACE, NODE, POD, Kind, Record
+from scheduler.model.lease import Lease
 from scheduler.model.pod import Pod
 from scheduler.workloads.workload import WORKLOAD_KINDS
 
@@ -41,6 +45,7 @@ class Listing:
     records: list[Record] = field(default_factory=list)
     missing: list[Kind[Any]] = field(default_factory=list)  # Forbidden, or not served.
     gaps: dict[str, str] = field(default_factory=dict)  # By kind: why it was not read in full.
+    began: float = field(default_factory=time.monotonic)
 
     @property
     def warnings(self) -> list[str]:
@@ -58,7 +63,7 @@ async def list_kinds(
     parts = await in_parallel(lambda kind: _list(api, kind, by_kind.get(kind.name), on_progress), kinds)
     whole = Listing()
     for part in parts:
-        whole.records += part.records
+        whole.records += _renewed(part) if part.records and isinstance(part.records[0], Lease) else part.records
         whole.gaps |= part.gaps
         whole.missing += part.missing
     return whole
@@ -90,6 +95,15 @@ async def in_parallel(work: Callable[[_Item], Awaitable[_Result]], items: Iterab
     finally:
         for task in tasks:
             task.cancel()
+
+
+def _renewed(leases: Listing) -> list[Record]:
+    """A large cluster's other lists take longer than a Lease lasts. One that was held when it was read still counts."""
+    age = time.monotonic() - leases.began
+    return [
+        replace(it, held_until=it.held_until + age) if isinstance(it, Lease) and it.holder else it
+        for it in leases.records
+    ]
 
 
 async def _list(api: Api, kind: Kind[Any], query: Mapping[str, str] | None, on_progress: OnProgress) -> Listing:
