@@ -27,6 +27,7 @@ DEFAULT_CAPACITY = {"cpu": "4", "memory": "16Gi", "ephemeral-storage": "100Gi", 
 POD_CONDITIONS = ("PodReadyToStartContainers", "Initialized", "ContainersReady", "Ready")
 WORKERS = 8
 RETRY_SECONDS = 0.25
+_JOB_TRACKING = "batch.kubernetes.io/job-tracking"
 
 
 @dataclass(frozen=True)
@@ -62,11 +63,14 @@ def pod_write(pod: Object, node: Object | None) -> Write | None:
         return None
     metadata, status = pod["metadata"], pod.get("status", {})
     path = f"/api/v1/namespaces/{metadata['namespace']}/pods/{metadata['name']}"
+    has_ended = status.get("phase") in ("Succeeded", "Failed")
     if "deletionTimestamp" in metadata:
+        if _JOB_TRACKING in metadata.get("finalizers", ()) and not has_ended:
+            return _status_write(path, pod, {"phase": "Failed"})  # Some Jobs wait for that.
         if not metadata.get("deletionGracePeriodSeconds"):
             return None  # Only finalizers hold it now.
         return Write("DELETE", path, {"gracePeriodSeconds": 0, "preconditions": {"uid": metadata["uid"]}})
-    if status.get("phase") in ("Succeeded", "Failed") or _condition(pod, "Ready") == "True":
+    if has_ended or _condition(pod, "Ready") == "True":
         return None
     now = _now()
     started = status.get("startTime", now)

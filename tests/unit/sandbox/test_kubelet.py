@@ -36,6 +36,12 @@ def test_writes_cannot_hit_a_newer_pod():
     assert pod_write(item(**TERMINATING), item()).body["preconditions"] == {"uid": "u"}
 
 
+def test_a_job_s_pod_fails_before_it_goes():
+    tracked = TERMINATING | {"finalizers": ["batch.kubernetes.io/job-tracking"]}
+    assert pod_write(item(**tracked), item()).body["status"] == {"phase": "Failed"}
+    assert pod_write(item(status={"phase": "Failed"}, **tracked), item()).method == "DELETE"
+
+
 def test_a_node_keeps_the_size_that_it_was_given():
     assert "allocatable" not in node_write(item(status={"allocatable": {"cpu": "1"}})).body["status"]
 
