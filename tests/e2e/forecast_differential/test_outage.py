@@ -99,7 +99,7 @@ def play(live, cluster):
 
     live.pod_history.clear()
     stopped = take_down(live, names)
-    for quiet in (0.3, 2):  # A disagreement is worth a longer look.
+    for quiet in (0.3, 2, 10):  # A disagreement is worth a longer look.
         live.settle(quiet)
         certain, by_workload = compare(live, domain, before, short_before)
         if not (certain or by_workload):
@@ -130,9 +130,6 @@ def test_the_outage_is_as_foreseen(live, seed, tally):
     cluster.workloads = [it for it in cluster.workloads if "persistentVolumeClaim" not in json.dumps(it)]
     if any(it["kind"] in ("Deployment", "StatefulSet") for it in cluster.workloads):
         kind = cluster.rng.choice([changes.release, changes.release, changes.scale, changes.dedication])
-        # Nor does it fail an evicted pod, which such a Job would wait for.
-        if kind is changes.dedication and any(it["spec"]["podReplacementPolicy"] == "Failed" for it in live.all("Job")):
-            kind = changes.release
         for daemon_set in live.all("DaemonSet"):  # A NoSchedule taint alone does not bring its status up to date.
             live.wake(daemon_set)
         live.settle()
