@@ -22,7 +22,7 @@ from scheduler.manifests.checks import (
 )
 from scheduler.manifests.defaults import Document, containers_of, label_key_terms, summed
 from scheduler.model.labels import NODE_OPERATORS, SET_OPERATORS
-from scheduler.model.quantity import CPU, EPHEMERAL_STORAGE, MEMORY, thousandths
+from scheduler.model.quantity import CPU, EPHEMERAL_STORAGE, MEMORY, in_units, show, thousandths
 from scheduler.model.taints import EFFECTS, NO_EXECUTE, TOLERATION_OPERATORS, comparable
 from scheduler.model.wire import PREFERRED, REQUIRED
 
@@ -268,7 +268,7 @@ def _resource_faults(spec: Document) -> Iterator[Invalid]:
             if (extended or name.startswith("hugepages-")) and (limit is None or thousandths(limit) != amount):
                 yield Invalid("needs a limit of the same amount, since it cannot be overcommitted", where)
             if limit is not None and amount > thousandths(limit):
-                yield Invalid(f"{given} is more than the limit of {limit}", where)
+                yield Invalid(f"{show(name, in_units(name, amount))} is more than the limit of {limit}", where)
             if holder is spec and amount < summed(spec, "requests").get(name, 0):
                 yield Invalid(f"{given} is less than the containers request together", where)
 
