@@ -96,10 +96,12 @@ class MakingRoom(Rebalance):
 
     def _open(self, loop: Loop, planned: Round) -> None:
         waiting = loop.persist(lambda: dict(loop.forecaster().cluster.unbound))
-        before = len(self.starts)
+        before, opened = len(self.starts), list[str]()
         for names in planned.openings:
             self._lift(loop, set(names))
-            self._wait_for_starts(loop, names, waiting, sum(node in names for _, node in planned.starts))
+            # The earlier rooms still count: a gang that has lost one of them takes the others with a later one.
+            opened += names
+            self._wait_for_starts(loop, opened, waiting, sum(node in opened for _, node in planned.starts))
         if len(self.starts) == before and any(pod.uid in waiting for pod, _ in planned.starts):
             raise Stopped(f"the forecast was wrong: {planned.starts[0][0].key} has not started in the room made for it")
 
@@ -112,7 +114,8 @@ class MakingRoom(Rebalance):
 
         with suppress(TimedOut):
             loop.until(lacking, _START_SECONDS)
-        for pod in started:
+        noted = {pod.uid for pod, _ in self.starts}
+        for pod in (it for it in started if it.uid not in noted):
             self.starts.append((pod, pod.node_name))
             loop.say(f"Started {pod.key} on {pod.node_name}")
 

@@ -12,13 +12,16 @@ from tests.e2e.forecast_differential.random_cluster import RandomCluster
 
 SEEDS = "PODBERTH_FORECAST_SEEDS"
 COMMAND_SEEDS_APART = 5  # The tests of drain, capacity and rebalance take every fifth seed.
+# `make test` plays these too. In 1245 a large pod takes one of a gang's rooms, and the gang starts with a later one.
+KEPT_SEEDS = {"test_the_room_goes_to_the_pending_pods": [1245]}
 
 
 def pytest_generate_tests(metafunc):
     if "seed" in metafunc.fixturenames:
         first, _, end = os.environ.get(SEEDS, "1:3").partition(":")
         every = COMMAND_SEEDS_APART if {"install", "run_twice"} & set(metafunc.fixturenames) else 1
-        metafunc.parametrize("seed", range(int(first), int(end), every))
+        kept = () if SEEDS in os.environ else KEPT_SEEDS.get(metafunc.function.__name__, ())
+        metafunc.parametrize("seed", [*range(int(first), int(end), every), *kept])
 
 
 @pytest.fixture(scope="package")
