@@ -1,11 +1,13 @@
 """Installs programs from conda-forge into the user's cache folder, with no Docker and no conda."""
 
 import asyncio
+import atexit
 import os
 import platform
 import re
 import shutil
 import sys
+import time
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -52,6 +54,8 @@ def install(packages: Sequence[str]) -> Path:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not finished.exists():
             shutil.rmtree(prefix, ignore_errors=True)  # Whatever an interrupted install left.
+            # rattler's thread is still in Python after its answer, and crashes the process if that has begun to exit.
+            atexit.register(time.sleep, 0.5)
             asyncio.run(_fetch(packages, prefix))
             finished.touch()
     return prefix / "bin"
