@@ -70,3 +70,11 @@ def test_the_search_in_order_finds_the_same():
     for seed in range(300):
         problem = random_problem(Random(seed))
         assert first_solution(problem._replace(limits=Limits())) == exhaustive(problem), f"seed {seed}"
+
+
+def test_a_request_that_fails_by_itself_is_not_tried_after_every_earlier_choice():
+    plain, parts = (1 << 24) - 1, 0b111 << 24
+    two_of_three = Limits(left=(2,), counters=tuple((part, ((0, 1),)) for part in bits(parts)))
+    requests = ((Option(0, plain, 8),), (Option(0, parts, 3),))
+
+    assert is_solvable(Problem(requests, (0, 0), limits=two_of_three)) is False

@@ -39,15 +39,23 @@ class OrderedSearch:
         self._counters = dict(self._limits.counters)
         self._failed: set[tuple[int, _State]] = set()
         self._steps = 0
+        self._end = len(problem.requests)  # The requests from here on are left out.
 
     def solve(self) -> Solution | None:
         """Raises `SearchTooLong`."""
         start = _State(self._limits.left, tuple(map(_union, self._problem.value_sets)))
-        return self._from(0, start) if self._may_follow(0, start) else None
+        if not self._may_follow(0, start):
+            return None
+        # A request that fails by itself would otherwise fail again after every choice for those before it.
+        for index in range(1, self._end):
+            self._end = index + 1
+            if self._from(index, start) is None:
+                return None
+        return self._from(0, start)
 
     def _from(self, index: int, state: _State) -> Solution | None:
         requests, claims = self._problem.requests, self._problem.claims
-        if index == len(requests):
+        if index == self._end:
             return ()
         if index and claims[index] != claims[index - 1]:
             state = state._replace(in_claim=0, results=0)
@@ -83,7 +91,7 @@ class OrderedSearch:
         state = state._replace(in_claim=0)
         return all(
             any(self._are_enough(it, self._fitting(it, it.candidates, state), it.amount) for it in options)
-            for options in self._problem.requests[index:]
+            for options in self._problem.requests[index : self._end]
         )
 
     def _fitting(self, option: Option, devices: int, state: _State) -> int:
