@@ -22,13 +22,11 @@ class SpareDrain:
 
     def run(self, loop: Loop) -> None:
         idle = 0
+        self._lift_others(loop)
         if loop.has_asked:
             self._plan_again(loop)
         while True:
             names, evicted = self.plan.answer.nodes, len(loop.evictions.evicted)
-            if lifted := sorted(set(self.plan.cordoned) - set(names)):
-                OF_SPARE.lift(loop, lifted)
-                loop.say(f"Uncordoned, since no longer spare: {', '.join(lifted)}")
             try:
                 return self._drain(loop, names)
             except PlanOutdated as change:
@@ -50,6 +48,12 @@ class SpareDrain:
         self._clearing.run()
         OF_SPARE.leave(loop, names)
 
+    def _lift_others(self, loop: Loop) -> None:
+        """After each plan, since the next knows only of this one's spare nodes."""
+        if lifted := sorted(set(self.plan.cordoned) - set(self.plan.answer.nodes)):
+            OF_SPARE.lift(loop, lifted)
+            loop.say(f"Uncordoned, since no longer spare: {', '.join(lifted)}")
+
     def _plan_again(self, loop: Loop) -> None:
         def plan() -> SparePlan:
             return plan_spare(loop.forecaster(), self.question._replace(among=frozenset(before)), self.policy, [])
@@ -61,3 +65,4 @@ class SpareDrain:
             if it.node in before:
                 self.given_back.append(it.node)
                 loop.say(f"{it.node} stays after all: {it.why}")
+        self._lift_others(loop)

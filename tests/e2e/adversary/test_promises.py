@@ -1,6 +1,7 @@
 """A few seeds, and a planted bug for each promise. `make adversary` plays many more, and all the bugs."""
 
 import re
+from dataclasses import replace
 
 import pytest
 
@@ -24,7 +25,7 @@ PLANTED = [
 @pytest.fixture(scope="module")
 def verdicts(tmp_path_factory):
     games = {seed: (draw(seed), None) for seed in SEEDS} | {name: (BUGS[name].scenario, name) for name in PLANTED}
-    games |= {f"killed {name}": (BUGS[name].scenario, None) for name in KILLED}
+    games |= {f"killed {name}": (replace(BUGS[name].scenario, asks=True), None) for name in KILLED}
     return play_all(tmp_path_factory.mktemp("adversary"), games, len(games))
 
 
