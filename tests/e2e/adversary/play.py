@@ -68,6 +68,8 @@ class Play:
                     if not self._hostile_only:
                         await adversary.heal()
                         await self._start(60, asks=False)
+                        if self._names_a_deleted_node():
+                            await self._start(60, asks=False)
                 await adversary.stop()
                 await asyncio.gather(*self._readers)
             finally:
@@ -79,13 +81,17 @@ class Play:
             patch = {"spec": {"taints": [{"key": "old", "effect": "NoSchedule"}]}}
             await self._world.call("PATCH", f"{NODES}/{name}", patch)
 
+    def _names_a_deleted_node(self):
+        """podberth cannot tell that from a typing mistake, so the user leaves the name out."""
+        return bool(self.runs) and "there is no node named" in self.runs[-1].output
+
     def _arguments(self):
         """None once all the nodes are gone."""
         scenario, world = self._scenario, self._world
         if scenario.verb == "rebalance":
             make_room = ["--make-room"] * (scenario.command == "make-room")
             return ["rebalance", *make_room, "-n", world.namespace, *scenario.flags]
-        if self.runs and "there is no node named" in self.runs[-1].output:
+        if self._names_a_deleted_node():
             self._chosen = [name for name in self._chosen if name in world.nodes]
         nodes = ["-l", f"chosen={world.name}"] if scenario.by_selector else self._chosen
         if scenario.command == "dedicate":
