@@ -65,7 +65,7 @@ def test_the_image_binds_and_evicts_with_the_chart_s_service_account(container, 
         container,
         "--",
         *image["Entrypoint"],
-        *spec.containers[0].args,
+        *(it.replace("$(POD_IP)", "127.0.0.1") for it in spec.containers[0].args),  # As the kubelet would.
         "--listen=127.0.0.1:0",
     ]
     with ProcessGroup() as processes:
