@@ -78,7 +78,9 @@ class Faults:
         replica.wall_skew += self._rng.uniform(-7200, 7200)
 
     def pause(self, replica):
-        replica.pause(self._rng.choice((1.5, 8, 13, 17, 17)))
+        seconds = self._rng.choice((1.5, 8, 13, 17, 17))
+        if not replica.link.dead:  # One that was killed this instant would outlast the call that replaces it.
+            replica.pause(seconds)
 
     def crash(self, replica):
         replica.kill()
