@@ -17,6 +17,9 @@ class ReviewChecker:
         self.booked_at = {}  # By link and UID.
         self._store, self._settings, self._sent_to = store, settings, sent_to
         self._admitted = defaultdict(dict)  # By link, then the pod's UID: the last Binding that it booked, and when.
+        self._read = defaultdict(
+            dict
+        )  # By link and node, then UID: those admitted before the watch showed them.
         self._asked = {}  # By link and write: when, and whether it then led.
 
     def on_review(self, replica, write):
@@ -31,6 +34,9 @@ class ReviewChecker:
         elif write.kind == "Binding" and not write.dry_run:
             pod, where = link.seen["pods"].get(write.item["metadata"]["uid"]), write.item["target"]["name"]
             hold(led or response["allowed"], f"{link} refused a Binding to {where}, and did not lead")
+            if pod is None and response["allowed"]:
+                stored = (it for it in self._store.pods.values() if uid_of(it) == write.item["metadata"]["uid"])
+                self._read[link, where] |= {uid_of(it): it for it in stored}
             if led and pod and not (host_of(pod) or is_terminating(pod)) and not replica.service.why_unready():
                 self._check_binding(link, pod, where, response["allowed"])
                 if response["allowed"]:
@@ -57,6 +63,7 @@ class ReviewChecker:
             is_near = [it for it in seen.values() if rules.is_ours(it) and (host_of(it) or rules.awaits_node(it))]
             rivals = [it for it in is_near if not host_of(it) or rules.clash(pod, it)]
             booked = [it for it in seen.values() if not (host_of(it) or it is pod)]
+            booked += [it for uid, it in self._read[link, where].items() if uid not in seen]
             is_full = node and rules.lacks_room(pod, node, bound + booked) and any(map(rules.is_ours, bound))
             hold(rivals or is_full, f"{said} for no pod of ours")
         elif node:
