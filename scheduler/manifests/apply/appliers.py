@@ -52,13 +52,13 @@ def applier_of(stored: Document, wanted: Document, base: Document | None) -> App
     shares = [_size(_part(wanted, entry.fields_v1)) for entry in entries]
     ranked = sorted(zip(shares, entries, strict=True), key=lambda pair: -pair[0])
     annotations = stored["metadata"].get("annotations", {})
+    helm = next((it for _, it in ranked if "helm" in it.manager.lower() and it.operation == "Update"), None)
     # Someone who applies just a few fields, as an autoscaler may, is not who applies the manifest.
-    # Beside kubectl's own record of a client-side apply, an unknown manager must have nearly all.
-    least = 0.75 * _size(wanted) if LAST_APPLIED in annotations else 0
+    # Beside kubectl's or Helm's record of a client-side apply, an unknown manager must have nearly all.
+    least = 0.75 * _size(wanted) if helm or LAST_APPLIED in annotations else 0
     for share, entry in ranked:
         if entry.operation == "Apply" and 2 * share >= max(shares) and (entry.manager in _APPLIERS or share >= least):
             return _server_side(live, entry, entries)
-    helm = next((it for _, it in ranked if "helm" in it.manager.lower() and it.operation == "Update"), None)
     if LAST_APPLIED in annotations and not helm:
         return Applier(body_of(msgspec.json.decode(annotations[LAST_APPLIED] or "{}", type=dict[str, Any])))
     if base is not None and (helm or not entries):

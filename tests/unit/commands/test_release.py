@@ -368,6 +368,14 @@ def test_another_managers_apply_of_some_fields_does_not_make_a_client_side_apply
     assert plan([*state_of(applied(web())), stored(managed(edited, theirs))], ours)["harms"] == {}
 
 
+def test_nor_does_it_make_an_upgrade_by_helm_3_conflict(plan):
+    old, new = budget("web", minAvailable=1), budget("web", minAvailable=1)
+    new["spec"]["selector"] = {"matchLabels": {"app": "other"}}
+    owners = ("other", "Apply", {"minAvailable": 1}), ("helm", "Update", {"selector": 1})
+    found = plan([*NODES, managed(stored(old), *owners)], new, base=[old])
+    assert (found["harms"], [it["fields"] for it in found["changes"]]) == ({}, [["selector"]])
+
+
 def test_a_dropped_stop_signal_leaves_no_empty_lifecycle(plan):
     new = web()
     new["spec"]["template"]["spec"]["containers"][0]["lifecycle"] = {"stopSignal": "SIGUSR1"}
