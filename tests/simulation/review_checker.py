@@ -17,9 +17,7 @@ class ReviewChecker:
         self.booked_at = {}  # By link and UID.
         self._store, self._settings, self._sent_to = store, settings, sent_to
         self._admitted = defaultdict(dict)  # By link, then the pod's UID: the last Binding that it booked, and when.
-        self._read = defaultdict(
-            dict
-        )  # By link and node, then UID: those admitted before the watch showed them.
+        self._read = defaultdict(dict)  # By link and node, then UID: those admitted before the watch showed them.
         self._asked = {}  # By link and write: when, and whether it then led.
 
     def on_review(self, replica, write):

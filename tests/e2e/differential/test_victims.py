@@ -11,6 +11,9 @@ from scheduler.placement.scheduling_state import SchedulingState
 from scheduler.placement.state.cluster import Cluster
 from tests.e2e.differential.random_pods import NAMESPACES, POD_LABELS, Dice, cluster_objects
 from tests.e2e.differential.referee import NO_GRACE, PATIENCE
+from tests.e2e.support.versions import only_on_the_followed_release
+
+pytestmark = only_on_the_followed_release
 
 PROBES = 25
 PRIORITIES = {"below": -5, "low": 1, "middle": 10, "upper": 20, "high": 100}

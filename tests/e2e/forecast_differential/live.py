@@ -152,7 +152,7 @@ class LiveCluster:
 
     def admits(self, controller):
         """Whether the API server would take one more pod of this controller."""
-        spec, metadata = (controller["spec"]["template"][part] for part in ("spec", "metadata"))
+        spec, metadata = (controller["spec"]["template"].get(part, {}) for part in ("spec", "metadata"))
         metadata = {key: metadata.get(key) for key in ("labels", "annotations", "finalizers")} | {"name": "probe"}
         claims = [{"name": o.name(it)} for it in controller["spec"].get("volumeClaimTemplates", [])]
         pod = {"metadata": metadata, "spec": spec | {"volumes": spec.get("volumes", []) + claims}}
