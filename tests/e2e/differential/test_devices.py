@@ -80,7 +80,7 @@ def _placed_pods(referee, session, rng, devices, extended_odds=0):
         subject = json.dumps([manifest["spec"], *(claim["spec"] for claim in new)])
         if verdict.message.startswith('running "DynamicResources" filter plugin'):
             assert decision.choose() is None, f"{subject}\nkube-scheduler: {verdict.message}"
-        else:
+        elif "timed out trying to allocate" not in verdict.message:  # After 10 s it gives a node up, unjudged.
             assert_agrees(decision, verdict, subject)
         if verdict.node:
             yield decision, verdict.node
