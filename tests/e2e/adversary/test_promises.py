@@ -25,7 +25,8 @@ PLANTED = [
 @pytest.fixture(scope="module")
 def verdicts(tmp_path_factory):
     games = {seed: (draw(seed), None) for seed in SEEDS} | {name: (BUGS[name].scenario, name) for name in PLANTED}
-    games |= {f"killed {name}": (replace(BUGS[name].scenario, asks=True), None) for name in KILLED}
+    for asks in (False, True):
+        games |= {f"killed {name}, {asks=}": (replace(BUGS[name].scenario, asks=asks), None) for name in KILLED}
     return play_all(tmp_path_factory.mktemp("adversary"), games, len(games))
 
 
@@ -36,8 +37,9 @@ def test_the_promises_hold(verdicts, seed):
 
 
 @pytest.mark.parametrize("name", KILLED)
-def test_no_cordon_outlasts_the_next_run_after_a_kill(verdicts, name):
-    verdict = verdicts[f"killed {name}"]
+@pytest.mark.parametrize("asks", [False, True])
+def test_no_cordon_outlasts_the_next_run_after_a_kill(verdicts, name, asks):
+    verdict = verdicts[f"killed {name}, {asks=}"]
     assert not verdict.complaints, verdict.story
 
 
