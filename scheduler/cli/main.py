@@ -63,14 +63,14 @@ def build_app(*words: str) -> typer.Typer:
         context_settings={"help_option_names": ["-h", "--help"]},
     )
     app.callback()(_podberth)
-    for name, summary in COMMANDS.items():
+    for name in words[:1] if words and words[0] in COMMANDS else COMMANDS:  # Each costs time to set up.
         found = (
             getattr(import_module(f"scheduler.cli.{_MODULES.get(name, name)}"), name) if name in words else _podberth
         )
         if isinstance(found, typer.Typer):
             app.add_typer(found, name=name, cls=KubectlStyleGroup)
         else:
-            app.command(name, cls=KubectlStyleCommand, short_help=summary)(found)
+            app.command(name, cls=KubectlStyleCommand, short_help=COMMANDS[name])(found)
     return app
 
 

@@ -101,7 +101,6 @@ class Reflector(Generic[RecordT]):
         self._from_cache = may_start_stale
         self._interrupt: asyncio.Timeout | None = None
         self._complain_at = -math.inf
-        self._decode = _event_decoder(kind.wire_type).decode
 
     async def run(self) -> None:
         pause = 0.05
@@ -180,7 +179,7 @@ class Reflector(Generic[RecordT]):
             self._handle_slowly(line)
             return
         try:
-            event: Any = self._decode(line)
+            event: Any = _event_decoder(self.kind.wire_type).decode(line)
             record = self.kind.read(event.object) if event.type in ("ADDED", "MODIFIED") else None
         except ValueError:
             record = None

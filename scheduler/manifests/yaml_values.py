@@ -7,11 +7,11 @@ once, and is several times faster than PyYAML's own loader, whose idea of a plai
 import math
 import re
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
 import yaml
+from msgspec import Struct
 
 from scheduler.manifests.limits import MAX_ALIASED_VALUES, MAX_DEPTH, TOO_DEEP, BadContent
 
@@ -43,8 +43,7 @@ def plain_scalar(text: str) -> Any:
     return int(number) if number.is_integer() and abs(number) < 2**53 else number
 
 
-@dataclass(slots=True)
-class _Open:
+class _Open(Struct):
     """A list or a map whose end is yet to come."""
 
     value: Any

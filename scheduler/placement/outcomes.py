@@ -1,8 +1,9 @@
 """What a scheduling cycle finds, and what the scheduler makes of it."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
 from typing import NamedTuple
+
+from msgspec import Struct, field
 
 from scheduler.model.node import Node
 from scheduler.model.pod import Pod
@@ -25,8 +26,7 @@ class CycleResult(NamedTuple):
     needs_expendable: bool = False  # Only another scheduler's pods of negative priority stand in the way.
 
 
-@dataclass(slots=True, eq=False)
-class Booking:
+class Booking(Struct, eq=False):
     """A pod that is counted on its node, until it is seen bound or gone, or the server has definitely refused it."""
 
     queued: QueuedPod
@@ -44,8 +44,7 @@ class Booking:
         return self.assignment.node
 
 
-@dataclass(slots=True, eq=False)
-class GangBooking:
+class GangBooking(Struct, eq=False):
     """Until the first Binding may be sent, these stand or fall together."""
 
     gang: Gang

@@ -5,8 +5,9 @@ import itertools
 import math
 from collections import OrderedDict
 from collections.abc import Callable, Container, Hashable, Mapping
-from dataclasses import dataclass, field
 from typing import NamedTuple
+
+from msgspec import Struct, field
 
 from scheduler.model.pod import Pod
 from scheduler.placement.state.pod_groups import Gang
@@ -30,8 +31,7 @@ class Diagnosis(NamedTuple):
         return f"{self.message} {self.standing}" if self.standing else self.message
 
 
-@dataclass(slots=True)
-class QueuedPod:
+class QueuedPod(Struct):
     """A pod in the queue, and its history there."""
 
     pod: Pod
@@ -42,8 +42,7 @@ class QueuedPod:
     apart: bool = False  # It has been nominated, or has held room, so it has an entry of its own.
 
 
-@dataclass(slots=True, eq=False)
-class QueueEntry:
+class QueueEntry(Struct, eq=False):
     """Pods that no rule can tell apart, or a gang. One failed attempt answers for all of them."""
 
     key: Hashable

@@ -1,10 +1,10 @@
 """What a rule is: podberth's counterpart of a kube-scheduler plugin, with the hooks of its life cycle."""
 
 from collections.abc import Callable, Generator, Hashable, Iterable, Iterator
-from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
+from msgspec import Struct
 
 from scheduler.model.kinds import Kind, Record
 from scheduler.model.pod import Pod
@@ -15,8 +15,7 @@ from scheduler.placement.state.cluster import Cluster, RuleState
 MAX_SCORE = 100
 
 
-@dataclass(slots=True)
-class Block:
+class Block(Struct):
     """One reason that keeps a pod off some nodes. Words are built only for a node that someone asks about."""
 
     rule: str

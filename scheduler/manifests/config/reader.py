@@ -8,7 +8,6 @@ from pathlib import Path
 from msgspec.structs import fields
 
 from scheduler.manifests.config import schema
-from scheduler.manifests.config.plugins import ProfileBuilder
 from scheduler.manifests.config.schema import API_VERSION, KIND, BadSetting
 from scheduler.manifests.limits import BadContent
 from scheduler.manifests.yaml_values import yaml_documents
@@ -139,6 +138,8 @@ def _parse(data: bytes) -> schema.Configuration:
 
 
 def _profiles(source: schema.Configuration, chosen: str | None, read_only: bool, warn: _Warn) -> dict[str, Profile]:
+    from scheduler.manifests.config.plugins import ProfileBuilder  # Slow to import, and most have no file.
+
     given = source.profiles or (schema.Profile(),)
     profiles: dict[str, Profile] = {}
     for number, profile in enumerate(given):

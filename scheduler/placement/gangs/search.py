@@ -2,10 +2,11 @@
 
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
 from itertools import chain
 from random import Random
 from typing import NamedTuple
+
+from msgspec import Struct, field
 
 from scheduler.model.node import Node
 from scheduler.model.pod import Pod
@@ -45,8 +46,7 @@ class Strategy(NamedTuple):
     domain: Mask | None = None
 
 
-@dataclass(slots=True)
-class _Placement:
+class _Placement(Struct):
     strategy: Strategy
     assignments: list[Assignment] = field(default_factory=list)
     preemptions: list[Preemption] = field(default_factory=list)

@@ -2,10 +2,10 @@
 
 from collections import Counter
 from collections.abc import Collection, Container, Iterable
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from msgspec import Struct
 
 from scheduler.model.pod import Pod
 from scheduler.placement.state.arrays import Mask
@@ -19,8 +19,7 @@ class BrokenGang(NamedTuple):
     priority: int
 
 
-@dataclass(slots=True)
-class _Standing:
+class _Standing(Struct):
     running: int
     spare: int  # How many more it can lose. Negative once it is broken.
 

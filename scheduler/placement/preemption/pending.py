@@ -3,7 +3,8 @@
 import heapq
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+
+from msgspec import Struct, field
 
 from scheduler.model.pod import Pod
 from scheduler.placement.preemption.search import Preemption
@@ -13,8 +14,7 @@ PATIENCE_SECONDS = 30.0
 EXCLUDED_SECONDS = 300.0  # For a victim that could not be deleted.
 
 
-@dataclass(slots=True, eq=False)
-class PendingPreemption:
+class PendingPreemption(Struct, eq=False):
     """The room that one pod or one gang waits for. While it lasts, they preempt nothing more."""
 
     nominees: Sequence[Pod]

@@ -4,8 +4,10 @@ import bisect
 import math
 from collections import Counter, deque
 from collections.abc import Hashable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
 from typing import NamedTuple
+
+from msgspec import Struct, field
+from msgspec.structs import replace
 
 from scheduler.model.kinds import Record
 from scheduler.model.node import Node
@@ -37,8 +39,7 @@ class _Rank(NamedTuple):
         return cls(-pod.shape.priority, pod.created.timestamp() if pod.created else 0, arrived, pod.uid)
 
 
-@dataclass(slots=True)
-class _Alike:
+class _Alike(Struct):
     """Waiting pods that no rule can tell apart."""
 
     key: Hashable

@@ -1,6 +1,6 @@
 """What has happened to the cluster since waiting pods were last looked at."""
 
-from dataclasses import dataclass, field
+from msgspec import Struct, field
 
 from scheduler.model.labels import Labels
 from scheduler.model.pod import Pod
@@ -8,8 +8,7 @@ from scheduler.model.pod import Pod
 _POD_LABELS_KEPT = 256
 
 
-@dataclass(slots=True)
-class Changes:
+class Changes(Struct):
     """A summary of recent events, by which each rule judges whether a pod that it rejected deserves another try."""
 
     rows: set[int] = field(default_factory=set)  # Nodes that came or changed, or that a pod left.

@@ -1,9 +1,10 @@
 """Who belongs to each gang, and how many of them must start together."""
 
 from collections import Counter
-from dataclasses import dataclass, field
 from itertools import islice
 from typing import NamedTuple
+
+from msgspec import Struct, field
 
 from scheduler.model.gang import GROUP_LABEL, MINIMUM_LABEL, GangKey, GroupKind, PodGroup, gang_of
 from scheduler.model.labels import as_int64
@@ -12,8 +13,7 @@ from scheduler.model.pod import Pod
 MAX_MEMBERS = 5000  # No other pod is placed while a gang's minimum is tried.
 
 
-@dataclass(slots=True, eq=False)
-class Gang:
+class Gang(Struct, eq=False):
     """The pods of one pod group, by UID and by how far each has come."""
 
     key: GangKey

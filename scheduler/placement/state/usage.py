@@ -1,10 +1,10 @@
 """What each node has, and what its pods take. Sums are kept exactly, and copied into columns when those are read."""
 
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from msgspec import Struct
 
 from scheduler.model.node import Node
 from scheduler.model.pod import Pod
@@ -62,8 +62,7 @@ class Load:
 NO_LOAD = Load()
 
 
-@dataclass(slots=True)
-class Resource:
+class Resource(Struct):
     """The columns of one resource. `non_zero` is as in `Load.non_zero`."""
 
     name: str
@@ -80,8 +79,7 @@ class Resource:
         return self.allocatable[rows], self.used[rows], self.non_zero[rows]
 
 
-@dataclass(slots=True)
-class _Tracked:
+class _Tracked(Struct):
     values: np.ndarray
     read_to: int
 

@@ -2,7 +2,8 @@
 
 import asyncio
 import math
-from dataclasses import dataclass, field
+
+from msgspec import Struct, field
 
 from scheduler.eviction.clocks import TaintOrigin
 from scheduler.eviction.countdowns import Countdown
@@ -21,8 +22,7 @@ _BUDGET_LOOK_SECONDS = 1.0
 _BUDGET_TRUST_SECONDS = 30.0
 
 
-@dataclass(slots=True, eq=False)
-class EvictionJob:
+class EvictionJob(Struct, eq=False):
     """Brings one pod to where it should be: evicted if that is due, unmarked if not."""
 
     uid: str

@@ -3,8 +3,9 @@
 import asyncio
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
+
+from msgspec import Struct
 
 from scheduler.kube.api import KubeError, Refused, Unreachable
 from scheduler.placement.decision import SCHEDULER_ERROR
@@ -23,8 +24,7 @@ _CALM_SECONDS = 0.2
 _BATCH = 200
 
 
-@dataclass(slots=True, eq=False)
-class _Job:
+class _Job(Struct, eq=False):
     booking: Booking
     doubt_until: float = -math.inf  # Until then, a Binding that we sent may yet be stored.
     in_backlog: bool = False

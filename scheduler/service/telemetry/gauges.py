@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from importlib.metadata import version
 
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
@@ -24,6 +23,8 @@ class Gauges(Collector):
         self._clients = clients
 
     def collect(self) -> Iterator[Metric]:
+        from importlib.metadata import version  # Slow to import.
+
         context, settings = self._context, self._context.settings
         leads, now = context.leads(), context.clock.now()
         info = GaugeMetricFamily("podberth_info", "The version, and whose pods it evicts.", labels=["version", "evict"])

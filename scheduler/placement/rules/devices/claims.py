@@ -1,7 +1,8 @@
 """The ResourceClaims, as the API has them and as podberth's bookings will leave them."""
 
 from collections.abc import Callable, Collection
-from dataclasses import dataclass, field
+
+from msgspec import Struct, field
 
 from scheduler.model.device_claims import FINALIZER, AllocatedDevice, Allocation, ResourceClaim
 from scheduler.model.devices import DeviceId
@@ -9,8 +10,7 @@ from scheduler.placement.rules.devices.allocation import AssumedAllocation
 from scheduler.placement.rules.devices.usage import Use, used_devices
 
 
-@dataclass(slots=True)
-class Pending:
+class Pending(Struct):
     """What podberth is doing to one claim. Each write names the version that it replaces, so none outlasts that."""
 
     booked: set[str] = field(default_factory=set)  # The UIDs of the booked pods that use it.

@@ -2,11 +2,11 @@
 
 from bisect import bisect_left, insort
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
 from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
+from msgspec import Struct, field
 
 from scheduler.model.labels import Selector
 from scheduler.model.storage import Volume, VolumeClaim
@@ -52,8 +52,7 @@ class Need(NamedTuple):
         )
 
 
-@dataclass(slots=True, eq=False)
-class _Group:
+class _Group(Struct, eq=False):
     """Volumes with the same node affinity: those of one node, or of one zone."""
 
     nodes: NodeSelection
@@ -61,8 +60,7 @@ class _Group:
     volumes: list[Volume] = field(default_factory=list)  # In the order of `_preference`.
 
 
-@dataclass(slots=True)
-class _Served:
+class _Served(Struct):
     by_need: Ints  # For each need and row, the size of the volume that it gets, or -1.
     stale: Mask
 
