@@ -121,9 +121,10 @@ class Scheduler:
         if waiting is None:
             return None
         if (booking := self.bookings.get(waiting.uid)) is None:
+            is_new, was_tried = self.queue.get(waiting.uid) is None, is_unschedulable(waiting)
             diagnosis = self.queue.put(waiting, now)
-            if (diagnosis and diagnosis.reason == UNSCHEDULABLE) or is_unschedulable(waiting):
-                self._note_failures([waiting])
+            if was_tried or (diagnosis and diagnosis.reason == UNSCHEDULABLE):
+                self._note_failures([waiting], before_we_came=is_new and was_tried)
             return diagnosis
         booking.queued.pod = waiting
         if gangs:
@@ -201,10 +202,10 @@ class Scheduler:
             if self.state.as_member(pod) is not pod:
                 self.put(pod, now)
 
-    def _note_failures(self, pods: Sequence[Pod]) -> None:
+    def _note_failures(self, pods: Sequence[Pod], *, before_we_came: bool = False) -> None:
         for pod in pods if self.reviews.follows_table else ():
             if queued := self.queue.get(pod.uid):
-                self.reviews.note_failure(pod, queued.since)
+                self.reviews.note_failure(pod, queued.since, before_we_came=before_we_came)
 
     def _no_longer_waits(self, pod: Pod, now: float) -> None:
         uid = pod.uid

@@ -1,7 +1,5 @@
 """Held room, and Volcano's kinds, on a real control plane."""
 
-import time
-
 from kubernetes import client
 
 from tests.e2e.support import build
@@ -28,7 +26,6 @@ def test_a_large_pod_gets_its_node_though_small_ones_come_and_podberth_restarts(
     assert podberth.metric("podberth_reserved_idle", resource="cpu") > 0
 
     podberth.child.stop()
-    time.sleep(1)  # The next process knows a pod's age only to the second, and rounds it down.
     cluster.create(build.pod("small", **quarter))
     cluster.create(build.pod("short", activeDeadlineSeconds=600, **quarter))
     podberth = start_podberth(*flags)

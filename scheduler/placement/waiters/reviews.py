@@ -18,6 +18,7 @@ _WORK_BEFORE_OTHERS = 50_000  # Past this, a review takes turns with the pods th
 _BURST_SECONDS = 2.0
 _IDLE_PAUSE = 1.0  # While no room is held.
 _LONGEST_PAUSE = 10.0  # A new deadline is no change to the table.
+_DATE_DOUBT = 2.0  # A pod's date and the server's clock are each known to the second.
 _BINDINGS_REFUSED = 3  # A waiter that has had more holds no room while it backs off.
 
 
@@ -70,10 +71,14 @@ class Reviews:
         if any(name in it.pods_on for it in self._state.reservations.of.values()):
             self.ask()
 
-    def note_failure(self, pod: Pod, arrived: float) -> None:
-        """The pod has been found to fit nowhere, by us or by an earlier leader."""
+    def note_failure(self, pod: Pod, arrived: float, *, before_we_came: bool = False) -> None:
+        """The pod has been found to fit nowhere, by us or by an earlier leader.
+
+        One that was tried `before_we_came` may hold room already, so it counts as the oldest that it can be.
+        """
         if pod.uid not in self.planner.since and self._after < math.inf:
-            since = self.planner.since[pod.uid] = min(arrived, waits_since(pod) + self._server_offset())
+            dated = waits_since(pod) + self._server_offset() - (_DATE_DOUBT if before_we_came else 0)
+            since = self.planner.since[pod.uid] = min(arrived, dated)
             self._due_at = min(self._due_at, since + self._after)
 
     def forget(self, uid: str) -> None:

@@ -208,12 +208,14 @@ def test_a_deadline_is_waited_for_however_far_off():
     assert stage.run(PATIENCE).held == {}
 
 
-def test_a_new_leader_holds_the_room_before_it_places_anything():
+# It may have been made at the very start of its second, and the server's clock may read almost a second behind.
+@pytest.mark.parametrize("now", [AFTER - 0.99, AFTER, AFTER + 1])
+def test_a_new_leader_holds_the_room_before_it_places_anything(now):
     large = build.pod("large", cpu="4")
     large["metadata"]["creationTimestamp"] = stamp(0)
     large["status"] = {"conditions": [{"type": "PodScheduled", "status": "False", "reason": "Unschedulable"}]}
     stage = Stage()
-    stage.now = AFTER + 1
+    stage.now = now
     assert stage.put(*nodes("a"), small(), large, job("old", "a", "1")).run().booked == {}
     assert stage.delete("old").run().booked == {"large": "a"}
 
