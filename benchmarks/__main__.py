@@ -31,7 +31,7 @@ PARTS = {
     "race": (race, {}),
     "large": (race, {"residents": 150_000}),
     "lifelike": (race, {"residents": 150_000, "lifelike": True}),
-    "heavy": (heavy, {}),
+    "heavy": (heavy, {"timeout": 120}),
     "start": (start, {"nodes": 3}),
     "take-over": (take_over, {"nodes": 1000, "residents": 20_000}),
     "evictions": (evictions, {}),

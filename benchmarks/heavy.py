@@ -1,4 +1,7 @@
-"""Each contender drains the backlog of each scenario in benchmarks/scenarios."""
+"""Each contender drains the backlog of each scenario in benchmarks/scenarios.
+
+If kube-scheduler runs out of time, that is its result, and it sits out the scenario's later runs.
+"""
 
 import asyncio
 from argparse import Namespace
@@ -16,18 +19,23 @@ async def heavy(options, record):
         async with open_bench() as bench:
             await bench.create_all(scenario.cluster(size))
             for run in range(options.runs):
-                for contender in contenders:
+                for contender in list(contenders):
                     row = {"run": run, "workload": scenario.name, "contender": contender} | vars(size)
-                    record(row | await _heat(bench, scenario, contender, size, options.timeout))
+                    resources = await bench.create_all(scenario.backlog(size))
+                    try:
+                        record(row | await _heat(bench, scenario, contender, size, options.timeout))
+                    except TimeoutError:
+                        if contender != "stock":
+                            raise
+                        record(row | {"pods_per_s": None, "unfinished_after_s": options.timeout})
+                        contenders.remove(contender)
+                    bench.reset(*resources)
 
 
 async def _heat(bench, scenario, contender, size, timeout):
-    resources = await bench.create_all(scenario.backlog(size))
     async with asyncio.timeout(timeout), asyncio.TaskGroup() as tasks:
         controller = scenario.controller and tasks.create_task(scenario.controller(bench))
         async with drain(bench, contender, size.pods) as (figures, placed):
             if controller:
                 controller.cancel()
-    figures |= await scenario.check(bench, size, placed) or {}
-    bench.reset(*resources)
-    return figures
+    return figures | (await scenario.check(bench, size, placed) or {})

@@ -59,11 +59,12 @@ def _backlog_table(rows):
             " / ".join(figure(median(rows, "pods_per_s", workload=workload, contender=who)) for who in contenders),
             *(figure(ratio(rows, field, peer, workload=workload), 2) for field, peer in RATIOS.values()),
             *(figure(median(rows, it, workload=workload, contender="podberth"), 2) for it in OWN_FIGURES.values()),
+            figure(median(rows, "unfinished_after_s", workload=workload)),
         ]
         for workload, nodes, pods in distinct(rows, "workload", "nodes", "pods")
     ]
     rates = f"Pods a second: {' / '.join(NAMES.get(who, who) for who in contenders)}"
-    return ["Workload", "Nodes / pods", rates, *RATIOS, *OWN_FIGURES], lines
+    return ["Workload", "Nodes / pods", rates, *RATIOS, *OWN_FIGURES, "kube-scheduler unfinished after, s"], lines
 
 
 def _engine_table(rows):
