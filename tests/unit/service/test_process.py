@@ -89,6 +89,6 @@ def test_run_starts_without_slow_imports_and_leaves_the_environment_as_it_was():
         before, sys.argv = dict(os.environ), ["podberth", "run", "--evict-rate=0"]
         with contextlib.suppress(SystemExit):
             main()
-        assert "structlog" in sys.modules and not {"aiohttp", "rich"} & set(sys.modules)
+        assert "structlog" in sys.modules and not {"aiohttp", "rich", "importlib.metadata"} & set(sys.modules)
         assert (os.environ, gc.isenabled()) == (before, True)
     """)
