@@ -108,8 +108,11 @@ class Api(Protocol):
         `send_within` gives up, with nothing sent, if no connection is to be had in that many seconds.
         """
 
-    def stream(self, path: str, *, timeout: float) -> AsyncGenerator[bytes, None]:
-        """GET `path` and yield the reply in chunks as they come, the first one empty: the server has accepted."""
+    def stream(self, path: str, *, timeout: float, is_idle: bool = False) -> AsyncGenerator[bytes, None]:
+        """GET `path` and yield the reply in chunks as they come, the first one empty: the server has accepted.
+
+        `is_idle`: little is expected, so it needs no connection of its own.
+        """
 
     def server_offset(self) -> float:
         """What to add to an API time (Unix seconds) to get our monotonic time. It errs towards later."""

@@ -27,14 +27,13 @@ _FIRST_HOP_FAULTS = (pycurl.E_COULDNT_RESOLVE_PROXY, pycurl.E_COULDNT_CONNECT)
 
 
 class _Pools(NamedTuple):
-    """Requests share one connection. Each stream has its own, so that a slow or silent one holds up nothing else."""
-
-    requests: ConnectionPool
-    streams: ConnectionPool
+    requests: ConnectionPool  # They share one connection.
+    streams: ConnectionPool  # Each has its own, so that a slow or silent one holds up nothing else.
+    idle_streams: ConnectionPool  # They share another, since each connection costs a TLS handshake.
 
     async def close(self) -> None:
-        await self.requests.close()
-        await self.streams.close()
+        for pool in self:
+            await pool.close()
 
 
 class Client:
@@ -97,16 +96,15 @@ class Client:
             finally:
                 await self._give_back(pools)
 
-    async def stream(self, path: str, *, timeout: float) -> AsyncGenerator[bytes, None]:
+    async def stream(self, path: str, *, timeout: float, is_idle: bool = False) -> AsyncGenerator[bytes, None]:
         if time.time() > self.credentials.stale_at:
             await self._renew_first(self._connect_timeout)
         deadline = asyncio.get_running_loop().time() + timeout
         pools = self._borrow()
         try:
-            handle = pools.streams.new_handle("GET", path, None, self._headers(JSON))
-            with StreamedExchange(
-                pools.streams, handle, send_within=self._connect_timeout, may_repeat=True
-            ) as exchange:
+            pool = pools.idle_streams if is_idle else pools.streams
+            handle = pool.new_handle("GET", path, None, self._headers(JSON))
+            with StreamedExchange(pool, handle, send_within=self._connect_timeout, may_repeat=True) as exchange:
                 try:
                     async with asyncio.timeout_at(deadline):
                         await exchange.wait_for_head()
@@ -131,7 +129,7 @@ class Client:
 
     def _new_pools(self) -> _Pools:
         pool = partial(ConnectionPool, self.credentials, self._proxy, compress=self._compress)
-        return _Pools(pool(multiplex=True), pool(multiplex=False))
+        return _Pools(pool(multiplex=True), pool(multiplex=False), pool(multiplex=True))
 
     async def _read_reply(self, method: str, exchange: Exchange, timeout: float) -> bytes:
         async with asyncio.timeout(timeout):

@@ -16,7 +16,7 @@ from scheduler.kube.clock import Clock, wait_for
 from scheduler.kube.discovery import served_path
 from scheduler.kube.listing import RECORDS_AT_A_TIME, list_batches, read_leniently
 from scheduler.model import wire
-from scheduler.model.kinds import Kind, Record, RecordT
+from scheduler.model.kinds import POD, Kind, Record, RecordT
 
 WATCH_SECONDS = 20
 WATCH_DEADLINE = 24.0
@@ -158,11 +158,11 @@ class Reflector(Generic[RecordT]):
     async def _watch(self) -> None:
         query = {"watch": 1, "allowWatchBookmarks": "true", "timeoutSeconds": WATCH_SECONDS}
         path = f"{self._path}?{urlencode(self._query | query | {'resourceVersion': self._version})}"
-        lines = LineSplitter()
+        lines, is_idle = LineSplitter(), not self.records and self.kind is not POD  # Pods come in bursts.
         try:
             async with (
                 asyncio.timeout(None) as self._interrupt,
-                contextlib.aclosing(self._api.stream(path, timeout=WATCH_DEADLINE)) as chunks,
+                contextlib.aclosing(self._api.stream(path, timeout=WATCH_DEADLINE, is_idle=is_idle)) as chunks,
             ):
                 async for chunk in chunks:
                     self.heard_at, self.forbidden = self._clock.now(), ""

@@ -60,3 +60,31 @@ def test_writes_whose_shared_connection_fails_are_in_doubt_and_not_repeated(clus
         ]
     assert len(stored) == len(set(stored))
     assert fate == "cut" or len(stored) == 8  # A cut may cancel what the server has not stored yet.
+
+
+@pytest.mark.parametrize("fate", ["cut", "lost"])
+def test_idle_watches_share_a_connection_and_find_another_when_it_fails(cluster, plane, fate):
+    path = f"/api/v1/namespaces/{cluster.namespace}/configmaps"
+
+    async def conversation(credentials):
+        async def watch_all():
+            streams = [client.stream(f"{path}?watch=1&labelSelector=idle", timeout=4, is_idle=True) for _ in range(8)]
+            assert await asyncio.gather(*map(anext, streams)) == [b""] * 8
+            await streams.pop().aclose()  # The others go on.
+            return streams
+
+        async with Client(credentials) as client, Client(Credentials.load(plane.kubeconfig)) as writer:
+            streams = await watch_all()
+            assert len(wire.replies) == 1
+            wire.replies[0] = fate
+            await writer.request("POST", path, {"metadata": {"name": "missed", "labels": {"idle": ""}}})
+            faults = await asyncio.gather(*map(anext, streams), return_exceptions=True)
+            assert [type(fault) for fault in faults] == [Unreachable] * 7
+            streams = await watch_all()
+            assert len(wire.replies) == 2
+            assert all(b'"missed"' in chunk for chunk in await asyncio.gather(*map(anext, streams)))
+
+    with Wire(plane.port) as wire:
+        server = f"https://127.0.0.1:{wire.port}"
+        kubeconfig = plane.write_kubeconfig(f"idle-{fate}", {"token": plane.admin_token}, server=server)
+        asyncio.run(conversation(Credentials.load(kubeconfig)))

@@ -127,7 +127,7 @@ class Link:
             self.seen_lease = max(leases, key=lambda lease: int(lease["metadata"]["resourceVersion"]))
         return outcome
 
-    def stream(self, path, *, timeout):
+    def stream(self, path, *, timeout, is_idle=False):
         resource, _, _, query = parse(path)
         return self._watch(resource, query, timeout) if "watch" in query else self._cached_list(resource, query)
 

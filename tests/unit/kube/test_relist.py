@@ -23,7 +23,7 @@ class Server:
         items = [{"metadata": {"name": f"n{i}", "uid": f"{self.lists}-{i}"}} for i in range(COUNT)]
         return msgspec.json.encode({"metadata": {"resourceVersion": str(self.lists)}, "items": items})
 
-    async def stream(self, path, timeout):
+    async def stream(self, path, timeout, is_idle):
         yield b""
         await asyncio.Event().wait()
 
