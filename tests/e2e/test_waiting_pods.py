@@ -21,7 +21,9 @@ def test_a_repelled_pod_is_bound_when_a_new_node_turns_ready(cluster, podberth):
     cluster.create(build.pod("a", nodeName=node))
     cluster.create(build.pod("b", affinity=build.away_from("a")))
     cluster.wait_unschedulable("b")
-    cluster.create(build.node("late", annotations={kubelet.ANNOTATION: kubelet.IGNORE}))
+    late = build.node("late", annotations={kubelet.ANNOTATION: kubelet.IGNORE})
+    late["status"]["conditions"] = [{"type": "Ready", "status": "False"}]  # Or the node controller lifts its taint.
+    cluster.create(late)
     eventually(lambda: "untolerated taint" in cluster.wait_unschedulable("b")[0], "the new node to be judged")
     cluster.bring_up("late")
     assert cluster.wait_bound("b") == {"late": 1}
