@@ -40,26 +40,30 @@ class Wire(LoopbackServer):
 def test_writes_whose_shared_connection_fails_are_in_doubt_and_not_repeated(cluster, plane, fate):
     path = f"/api/v1/namespaces/{cluster.namespace}/configmaps"
 
+    async def stored(client):
+        items = json.loads(await client.request("GET", f"{path}?labelSelector=write"))["items"]
+        return sorted(item["metadata"]["labels"]["write"] for item in items)
+
     async def conversation(credentials):
-        async with Client(credentials) as client:
+        async with Client(credentials) as client, Client(Credentials.load(plane.kubeconfig)) as reader:
             await asyncio.gather(*(client.request("GET", "/version") for _ in range(40)))
             assert len(wire.replies) == 1
-            await asyncio.sleep(0.2)  # For the server's last frames.
-            wire.replies[0] = fate
+            wire.replies[0] = "lost"
             bodies = [{"metadata": {"generateName": "one-", "labels": {"write": str(n)}}} for n in range(8)]
-            writes = [client.request("POST", path, body, timeout=2) for body in bodies]
-            faults = await asyncio.gather(*writes, return_exceptions=True)
-            assert [type(fault) for fault in faults] == [Unreachable] * 8
-            return json.loads(await client.request("GET", f"{path}?labelSelector=write"))["items"]
+            writes = [client.request("POST", path, body, timeout=60 if fate == "cut" else 2) for body in bodies]
+            faults = asyncio.gather(*writes, return_exceptions=True)
+            while len(await stored(reader)) < 8:  # A write that is not out yet would rightly take a new connection.
+                await asyncio.sleep(0.05)
+            wire.replies[0] = fate
+            if fate == "cut":
+                await client.request("GET", "/version")  # The wire cuts at the next reply.
+            assert [type(fault) for fault in await faults] == [Unreachable] * 8
+            assert await stored(client) == [*"01234567"]
 
     with Wire(plane.port) as wire:
         server = f"https://127.0.0.1:{wire.port}"
         kubeconfig = plane.write_kubeconfig(f"wire-{fate}", {"token": plane.admin_token}, server=server)
-        stored = [
-            item["metadata"]["labels"]["write"] for item in asyncio.run(conversation(Credentials.load(kubeconfig)))
-        ]
-    assert len(stored) == len(set(stored))
-    assert fate == "cut" or len(stored) == 8  # A cut may cancel what the server has not stored yet.
+        asyncio.run(conversation(Credentials.load(kubeconfig)))
 
 
 @pytest.mark.parametrize("fate", ["cut", "lost"])
