@@ -190,7 +190,7 @@ async def open_bench():
     await asyncio.to_thread(kubernetes_programs)  # A first install runs an event loop of its own.
     compileall.compile_dir(scheduler.__path__[0], quiet=1)  # As any install does.
     # Go lets garbage double the heap, which with lifelike residents takes the API server past 20 GB.
-    os.environ.setdefault("GOMEMLIMIT", str(int(0.58 * psutil.virtual_memory().total)))
+    os.environ.setdefault("GOMEMLIMIT", str(int(0.42 * psutil.virtual_memory().total)))
     with ControlPlane(
         controller_manager=False, kubelet=False, etcd_flags=["--quota-backend-bytes=8000000000"]
     ) as plane:

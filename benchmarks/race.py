@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import statistics
+import tempfile
 import time
 from collections import Counter
 
@@ -15,6 +16,8 @@ SINGLE_PODS = 25
 
 
 async def race(options, record):
+    if options.lifelike:  # The API server and kube-scheduler leave no memory for etcd's files.
+        tempfile.tempdir = "/var/tmp"
     async with open_bench() as bench:
         await bench.each((workloads.node(i, options.lifelike) for i in range(options.nodes)), bench.create)
         residents = (workloads.resident(i, options.nodes, options.lifelike) for i in range(options.residents))
